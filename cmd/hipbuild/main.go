@@ -3,20 +3,144 @@ package main
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/hipbuild/hipbuild/internal/diag"
 )
 
 // commands holds a constructor per subcommand; each command's file adds its own.
 var commands []func() *cobra.Command
 
-func main() {
-	root := &cobra.Command{Use: "hipbuild", Short: "Build HIP programs for AMD and NVIDIA GPUs"}
+func main() { os.Exit(execute(os.Args[1:])) }
+
+// execute runs one command line and returns its exit status.
+func execute(args []string) int {
+	ctx := cancelOnSignal()
+	root := newRootCommand()
+	root.SetArgs(args)
+	accepted := false
+	noteAcceptance(root, &accepted)
+	command, err := root.ExecuteContextC(ctx)
+
+	var caught interrupted
+	switch {
+	case err == nil:
+	case errors.As(err, new(diag.Exit)):
+	case errors.As(context.Cause(ctx), &caught):
+		fmt.Fprintln(os.Stderr, "hipbuild: interrupted")
+		return 128 + int(caught)
+	case !accepted:
+		fmt.Fprintf(os.Stderr, "hipbuild: %v\nSee '%s --help'.\n", err, command.CommandPath())
+		return 2
+	case errors.As(err, new(positioned)):
+		fmt.Fprintln(os.Stderr, err)
+	default:
+		fmt.Fprintln(os.Stderr, "hipbuild:", err)
+	}
+	return diag.Status(err)
+}
+
+// positioned is an error whose text starts with file and line, which editors
+// find only at the start of a line.
+type positioned interface {
+	error
+	Positioned()
+}
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "hipbuild",
+		Short:         "Build HIP programs for AMD and NVIDIA GPUs",
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		// So that -C may precede a command that parses no flags itself.
+		TraverseChildren: true,
+	}
+	directory := root.PersistentFlags().StringP("directory", "C", "", "change to `DIR` first")
+	root.PersistentPreRunE = func(*cobra.Command, []string) error {
+		if *directory == "" {
+			return nil
+		}
+		return os.Chdir(*directory)
+	}
 	for _, command := range commands {
 		root.AddCommand(command())
 	}
-	if root.ExecuteContext(context.Background()) != nil {
-		os.Exit(1)
+	refuseUnknownSubcommands(root)
+	return root
+}
+
+// refuseUnknownSubcommands keeps cobra from answering a misspelt subcommand with help and status 0.
+func refuseUnknownSubcommands(group *cobra.Command) {
+	if group.Runnable() || !group.HasSubCommands() {
+		return
 	}
+	var names []string
+	for _, child := range group.Commands() {
+		names = append(names, child.Name())
+		refuseUnknownSubcommands(child)
+	}
+	group.Args = func(_ *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return nil
+		}
+		if closest := diag.Closest(args[0], names); closest != "" {
+			return fmt.Errorf("unknown command %q; did you mean %q?", args[0], closest)
+		}
+		return fmt.Errorf("unknown command %q", args[0])
+	}
+	group.RunE = func(command *cobra.Command, _ []string) error { return command.Help() }
+}
+
+// noteAcceptance sets accepted once a command's own work starts. Any error
+// before that comes from the command line, and is bad usage.
+func noteAcceptance(command *cobra.Command, accepted *bool) {
+	if run := command.RunE; run != nil {
+		command.RunE = func(c *cobra.Command, args []string) error {
+			*accepted = true
+			return run(c, args)
+		}
+	}
+	for _, child := range command.Commands() {
+		noteAcceptance(child, accepted)
+	}
+}
+
+type interrupted syscall.Signal
+
+func (i interrupted) Error() string { return syscall.Signal(i).String() }
+
+// Is lets the cause pass for the cancellation that it brings about.
+func (interrupted) Is(target error) bool { return target == context.Canceled }
+
+// cancelOnSignal returns a context that the first signal ends. A second signal kills the process.
+func cancelOnSignal() context.Context {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	signals := make(chan os.Signal, 1)
+	for _, s := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
+		if !signal.Ignored(s) { // as under nohup
+			signal.Notify(signals, s)
+		}
+	}
+	go func() {
+		caught, _ := (<-signals).(syscall.Signal)
+		signal.Stop(signals)
+		cancel(interrupted(caught))
+	}()
+	return ctx
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
 }
