@@ -1,0 +1,104 @@
+// Package process starts commands so that none outlives the build.
+package process
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+	"runtime"
+	"syscall"
+	"time"
+)
+
+// Command is a program to run. It reads nothing from standard input.
+type Command struct {
+	Args           []string
+	Dir            string
+	Env            []string // the whole environment; nil means this process's
+	Stdout, Stderr io.Writer
+}
+
+// Outcome says how a command ended.
+type Outcome struct {
+	ExitCode int // 128 plus the signal's number, if one ended it
+	// Killed is set when someone else sent SIGKILL to the command, or to a child
+	// that it reports on. That is nearly always the kernel, out of memory.
+	Killed     bool
+	PeakMemory int64 // bytes, of the largest process that the command waited for
+}
+
+const (
+	// grace is how long a cancelled command may take to remove its temporary files.
+	grace = time.Second
+	// A fresh executable stays busy until every child forked while it was open
+	// has called exec. Doubling from a millisecond, this waits four seconds.
+	busyRetries = 12
+	signalBase  = 128
+)
+
+// Run runs c in a process group of its own, and ends the group when ctx ends.
+// It returns an error only if c could not start or ctx ended.
+func Run(ctx context.Context, c Command) (Outcome, error) {
+	if len(c.Args) == 0 {
+		return Outcome{}, errors.New("empty command")
+	}
+	// The kernel sends the parent-death signal when the starting thread ends.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+
+	words := &tail{next: c.Stderr}
+	if _, isFile := c.Stderr.(*os.File); !isFile {
+		if c.Stdout != nil && sameWriter(c.Stdout, c.Stderr) {
+			c.Stdout = words // one pipe keeps the two streams in order
+		}
+		c.Stderr = words
+	}
+	cmd, err := start(ctx, c)
+	if err != nil {
+		return Outcome{}, err
+	}
+	err = cmd.Wait()
+	if ctx.Err() != nil {
+		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // whatever ignored SIGTERM
+		return Outcome{}, ctx.Err()
+	}
+	if err != nil && !errors.As(err, new(*exec.ExitError)) && !errors.Is(err, exec.ErrWaitDelay) {
+		return Outcome{}, err
+	}
+	return outcomeOf(cmd.ProcessState, words), nil
+}
+
+func start(ctx context.Context, c Command) (*exec.Cmd, error) {
+	for attempt := 0; ; attempt++ {
+		cmd := exec.CommandContext(ctx, c.Args[0], c.Args[1:]...)
+		cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = c.Dir, c.Env, c.Stdout, c.Stderr
+		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+		cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
+		cmd.WaitDelay = grace
+		err := cmd.Start()
+		if !errors.Is(err, syscall.ETXTBSY) || attempt == busyRetries {
+			return cmd, err
+		}
+		time.Sleep(time.Millisecond << attempt)
+	}
+}
+
+func outcomeOf(state *os.ProcessState, words *tail) Outcome {
+	o := Outcome{ExitCode: state.ExitCode()}
+	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+		o.ExitCode = signalBase + int(status.Signal())
+	}
+	if usage, ok := state.SysUsage().(*syscall.Rusage); ok {
+		o.PeakMemory = usage.Maxrss << 10
+	}
+	o.Killed = o.ExitCode == signalBase+int(syscall.SIGKILL) || o.ExitCode != 0 && words.reportsKill()
+	return o
+}
+
+// sameWriter compares two writers, whose types need not be comparable.
+func sameWriter(a, b io.Writer) (same bool) {
+	defer func() { _ = recover() }()
+	return a == b
+}
