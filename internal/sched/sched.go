@@ -3,6 +3,7 @@
 package sched
 
 import (
+	"cmp"
 	"container/heap"
 	"context"
 	"errors"
@@ -16,7 +17,8 @@ import (
 type Options struct {
 	Jobs   int   // 0: what make's jobserver grants, or else the cores
 	Memory int64 // bytes; 0: most of the cgroup's or the machine's
-	// SharedDir is where processes that have no jobserver count each other's actions.
+	// SharedDir is where processes count each other's actions, to stay within
+	// the cores and the memory together.
 	SharedDir   string
 	NoJobserver bool
 }
@@ -75,9 +77,8 @@ func (s *Scheduler) configure(o Options) {
 	if s.memory <= 0 {
 		s.memory = usableMemory(os.DirFS("/"))
 	}
-	var server *jobserver
 	if s.jobs <= 0 && !o.NoJobserver && !s.closed {
-		if server = joinJobserver(os.Getenv("MAKEFLAGS")); server != nil {
+		if server := joinJobserver(os.Getenv("MAKEFLAGS")); server != nil {
 			s.jobs = server.jobs
 			s.pools = append(s.pools, server)
 		}
@@ -86,11 +87,7 @@ func (s *Scheduler) configure(o Options) {
 		s.jobs = Cores()
 	}
 	if o.SharedDir != "" && !s.closed {
-		slots := s.jobs
-		if server != nil {
-			slots = tableSlots // make counts the jobs, but not their memory
-		}
-		if table := openTable(o.SharedDir, slots, s.memory); table != nil {
+		if table := openTable(o.SharedDir, cmp.Or(max(o.Jobs, 0), Cores()), s.memory); table != nil {
 			s.pools = slices.Insert(s.pools, 0, pool(table))
 		}
 	}

@@ -20,8 +20,6 @@ const (
 // table counts the running actions of all launchers on this machine, one row
 // of a file each. A row is in use while it is locked, so the kernel frees the
 // rows of a process that dies. Where locks fail, everything is admitted.
-//
-// A process's first action needs no free slot: the build tool granted it one.
 type table struct {
 	file   *os.File
 	slots  int
@@ -56,7 +54,7 @@ func (t *table) take(slot int, r Request) bool {
 		need = t.memory + 1
 	}
 	running, reserved, free := t.survey()
-	if running > 0 && reserved+need > t.memory || len(t.rows) > 0 && running >= t.slots {
+	if running > 0 && reserved+need > t.memory || running >= t.slots {
 		return false
 	}
 	if free == tableSlots {
