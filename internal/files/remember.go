@@ -1,0 +1,173 @@
+package files
+
+import (
+	"encoding/json"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/hipbuild/hipbuild/cache"
+)
+
+// The questions that a view can be asked. The letters are stored.
+const (
+	askContent     = "c"
+	askKind        = "k"
+	askNames       = "n"
+	askStat        = "s"
+	askVariable    = "v"
+	askEnvironment = "e"
+)
+
+// unreliable is an answer that never counts as repeated.
+const unreliable = "?"
+
+type question struct{ ask, subject string }
+
+type notes struct {
+	mu      sync.Mutex
+	answers map[question]string
+}
+
+func (v *View) note(ask, subject, answer string) {
+	for ; v != nil; v = v.parent {
+		v.notes.add(question{ask, subject}, answer)
+	}
+}
+
+func (n *notes) add(q question, answer string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.answers == nil {
+		n.answers = map[question]string{}
+	}
+	if earlier, asked := n.answers[q]; asked && earlier != answer {
+		answer = unreliable
+	}
+	n.answers[q] = answer
+}
+
+func (n *notes) drop(path string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, ask := range []string{askContent, askKind, askStat} {
+		delete(n.answers, question{ask, path})
+	}
+}
+
+func digestAnswer(digest cache.Digest, err error) string {
+	if err != nil {
+		return kindAbsent
+	}
+	return string(digest[:])
+}
+
+func listAnswer(names []string) string { return digestAnswer(cache.Sum(EncodeFields(names)), nil) }
+
+func statAnswer(n *node) string {
+	if n.stat.exists() && !n.stat.settledAt(n.seenAt) {
+		return unreliable
+	}
+	return n.stat.encode()
+}
+
+// variableAnswer is a hash, since a value may be a secret.
+func variableAnswer(name string) string {
+	if value, set := os.LookupEnv(name); set {
+		return listAnswer([]string{value})
+	}
+	return kindAbsent
+}
+
+func environmentAnswer() string {
+	noise := []string{
+		"_=", "PWD=", "OLDPWD=", "SHLVL=", "TERM", "COLORTERM=", "NO_COLOR=", "COLUMNS=", "LINES=", "DISPLAY=", "TMUX", "SSH_",
+		"XDG_SESSION", "HIPBUILD_", "MAKEFLAGS=", "MAKELEVEL=", "MFLAGS=", "MAKE_TERM",
+	}
+	variables := slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		return slices.ContainsFunc(noise, func(prefix string) bool { return strings.HasPrefix(variable, prefix) })
+	})
+	slices.Sort(variables)
+	return cache.Sum(EncodeFields(variables)).String()
+}
+
+func (v *View) answer(ask, subject string) string {
+	switch ask {
+	case askContent:
+		return digestAnswer(v.node(subject).contentDigest(v.memo))
+	case askKind:
+		return v.node(subject).stat.kind()
+	case askNames:
+		return listAnswer(listNames(subject))
+	case askStat:
+		return statAnswer(v.node(subject))
+	case askVariable:
+		return variableAnswer(subject)
+	case askEnvironment:
+		return environmentAnswer()
+	}
+	return unreliable
+}
+
+// Sub returns a view with notes of its own. This view hears its questions too.
+func (v *View) Sub() *View { return &View{disk: v.disk, parent: v} }
+
+// Notes returns every question asked of this view with its answer, for Unchanged.
+func (v *View) Notes() []string {
+	v.notes.mu.Lock()
+	defer v.notes.mu.Unlock()
+	fields := make([]string, 0, 3*len(v.notes.answers))
+	for q, answer := range v.notes.answers {
+		fields = append(fields, q.ask, q.subject, answer)
+	}
+	return fields
+}
+
+// Unchanged reports whether the questions of earlier Notes have the same answers now.
+func (v *View) Unchanged(notes []string) bool {
+	for ; len(notes) >= 3; notes = notes[3:] {
+		if notes[2] == unreliable || v.answer(notes[0], notes[1]) != notes[2] {
+			return false
+		}
+	}
+	return len(notes) == 0
+}
+
+// Self identifies the running program, since another version may compute otherwise.
+func (v *View) Self() string {
+	path, err := os.Executable()
+	if err != nil {
+		path = "/proc/self/exe"
+	}
+	digest, _ := v.node(path).contentDigest(v.memo)
+	return digest.String()
+}
+
+// Remember returns what compute returned for this key in an earlier process,
+// if all that it asked of its view is unchanged; else it calls compute. Errors
+// are not remembered. The value must survive JSON.
+func Remember[T any](v *View, key []string, compute func(*View) (T, error)) (T, error) {
+	if v.memo.dir == "" {
+		return compute(v)
+	}
+	file := v.memo.fileFor(append([]string{"result", v.Self()}, key...)...)
+	if fields := ReadFields(file); len(fields) > 0 && v.Unchanged(fields[1:]) {
+		var value T
+		if json.Unmarshal([]byte(fields[0]), &value) == nil {
+			for notes := fields[1:]; len(notes) > 0; notes = notes[3:] {
+				v.note(notes[0], notes[1], notes[2])
+			}
+			return value, nil
+		}
+	}
+	inner := v.Sub()
+	value, err := compute(inner)
+	if err != nil {
+		return value, err
+	}
+	if encoded, err := json.Marshal(value); err == nil {
+		v.memo.write(file, append([]string{string(encoded)}, inner.Notes()...))
+	}
+	return value, nil
+}
