@@ -1,0 +1,142 @@
+package cache
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"google.golang.org/protobuf/encoding/protowire"
+)
+
+// An entry is stored, here and remotely, as an ActionResult of the Remote
+// Execution API, so that a validating server accepts it and keeps its blobs.
+// stdout_raw holds entryMagic, a checksum and Data. The checksum covers the
+// key and the decoded fields rather than the bytes, as servers add metadata.
+const entryMagic = "hipbuild entry 1\n"
+
+// Field numbers of build.bazel.remote.execution.v2.
+const (
+	resultOutputFiles protowire.Number = 2
+	resultStdoutRaw   protowire.Number = 5
+	filePath          protowire.Number = 1
+	fileDigest        protowire.Number = 2
+	fileIsExecutable  protowire.Number = 4
+	digestHash        protowire.Number = 1
+	digestSizeBytes   protowire.Number = 2
+)
+
+var errDamagedEntry = errors.New("an entry does not match its checksum")
+
+func encodeEntry(key Key, entry Entry) []byte {
+	files := encodeFiles(entry.Files)
+	return appendBytes(files, resultStdoutRaw, append(seal(key, files, entry.Data), entry.Data...))
+}
+
+func seal(key Key, encodedFiles, data []byte) []byte {
+	hash := sha256.New()
+	hash.Write(key[:])
+	hash.Write(protowire.AppendVarint(nil, uint64(len(encodedFiles))))
+	hash.Write(encodedFiles)
+	hash.Write(data)
+	return hash.Sum([]byte(entryMagic))
+}
+
+func encodeFiles(files []File) (out []byte) {
+	for _, f := range files {
+		digest := appendBytes(nil, digestHash, []byte(f.Digest.String()))
+		digest = appendVarint(digest, digestSizeBytes, uint64(f.Size))
+		file := appendBytes(nil, filePath, []byte(f.Name))
+		file = appendBytes(file, fileDigest, digest)
+		file = appendVarint(file, fileIsExecutable, protowire.EncodeBool(f.Executable))
+		out = appendBytes(out, resultOutputFiles, file)
+	}
+	return out
+}
+
+func appendBytes(b []byte, field protowire.Number, value []byte) []byte {
+	return protowire.AppendBytes(protowire.AppendTag(b, field, protowire.BytesType), value)
+}
+
+func appendVarint(b []byte, field protowire.Number, value uint64) []byte {
+	if value == 0 {
+		return b
+	}
+	return protowire.AppendVarint(protowire.AppendTag(b, field, protowire.VarintType), value)
+}
+
+// decodeEntry leaves it to the checksum to notice anything malformed.
+func decodeEntry(key Key, message []byte) (Entry, error) {
+	var entry Entry
+	var sealed []byte
+	eachField(message, func(field protowire.Number, value []byte, _ uint64) {
+		switch field {
+		case resultOutputFiles:
+			entry.Files = append(entry.Files, decodeFile(value))
+		case resultStdoutRaw:
+			sealed = value
+		}
+	})
+	if n := len(entryMagic) + sha256.Size; len(sealed) > n {
+		sealed, entry.Data = sealed[:n], sealed[n:]
+	}
+	if !bytes.Equal(sealed, seal(key, encodeFiles(entry.Files), entry.Data)) {
+		return Entry{}, errDamagedEntry
+	}
+	return entry, entry.validate()
+}
+
+func decodeFile(message []byte) (f File) {
+	eachField(message, func(field protowire.Number, value []byte, number uint64) {
+		switch field {
+		case filePath:
+			f.Name = string(value)
+		case fileIsExecutable:
+			f.Executable = number != 0
+		case fileDigest:
+			eachField(value, func(field protowire.Number, value []byte, number uint64) {
+				switch field {
+				case digestHash:
+					_ = f.Digest.UnmarshalText(value)
+				case digestSizeBytes:
+					f.Size = int64(number)
+				}
+			})
+		}
+	})
+	return f
+}
+
+// eachField visits a message's fields up to the first malformed one.
+func eachField(message []byte, visit func(field protowire.Number, value []byte, number uint64)) {
+	for len(message) > 0 {
+		field, kind, length := protowire.ConsumeField(message)
+		if length < 0 {
+			return
+		}
+		_, _, tagLength := protowire.ConsumeTag(message)
+		switch payload := message[tagLength:length]; kind {
+		case protowire.BytesType:
+			value, _ := protowire.ConsumeBytes(payload)
+			visit(field, value, 0)
+		case protowire.VarintType:
+			number, _ := protowire.ConsumeVarint(payload)
+			visit(field, nil, number)
+		}
+		message = message[length:]
+	}
+}
+
+// validate keeps an entry from naming a file outside the folder it is unpacked in.
+func (e Entry) validate() error {
+	for _, f := range e.Files {
+		if !filepath.IsLocal(f.Name) {
+			return fmt.Errorf("an entry names the file %q, which is outside its folder", f.Name)
+		}
+		if f.Size < 0 {
+			return fmt.Errorf("an entry gives %q a negative size", f.Name)
+		}
+	}
+	return nil
+}
