@@ -1,0 +1,106 @@
+package planner
+
+import (
+	"slices"
+
+	"github.com/hipbuild/hipbuild/internal/driver"
+	"github.com/hipbuild/hipbuild/manifest"
+)
+
+func (p *planner) codegen(n *node) driver.Codegen {
+	c := driver.Codegen{
+		Archs: p.Archs[n.vendor], Opt: p.Profile.Opt, DebugInfo: p.Profile.DebugInfo,
+		RDC: n.mode.rdc, DeviceLTO: n.mode.deviceLTO, HostLTO: n.mode.hostLTO, ThinLTO: n.mode.thinLTO,
+		Legacy: n.mode.legacy, Compress: n.Compress,
+	}
+	// The old driver cannot find device code in an archive member that is host bitcode.
+	if c.Legacy && c.RDC && n.Kind == manifest.Static {
+		c.HostLTO = false
+	}
+	// Header-only code is compiled by its users.
+	for _, user := range n.walk(func(dep *node) bool { return dep.Kind == manifest.Headers }) {
+		c.OpenMP = c.OpenMP || user.OpenMP
+	}
+	return c
+}
+
+// planCompiles fills in the settings of each language that the target has sources in.
+func (p *planner) planCompiles(n *node, t *Target) error {
+	common, err := p.commonSettings(n)
+	if err != nil {
+		return err
+	}
+	t.Settings = map[driver.Language]*driver.Settings{}
+	for _, source := range t.Sources {
+		language := driver.Language(source.Language)
+		if t.Settings[language] != nil {
+			continue
+		}
+		if t.Settings[language], err = p.languageSettings(n, common, language); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// commonSettings are the target's own settings, then the public ones of its libraries.
+func (p *planner) commonSettings(n *node) (driver.Settings, error) {
+	s := driver.Settings{
+		Codegen:        p.codegen(n),
+		PIC:            n.Kind == manifest.Static || n.Kind == manifest.Shared,
+		Includes:       slices.Clone(n.lists.Includes),
+		SystemIncludes: []string{IncludeDir(n.vendor)},
+	}
+	if !p.Profile.Asserts {
+		s.Defines = []string{"NDEBUG"}
+	}
+	visible := n.withLibraries()
+	for _, library := range visible {
+		s.Includes = append(s.Includes, library.lists.PublicIncludes...)
+	}
+	// Of two flags that conflict the later wins, so the target's own come last.
+	for _, library := range slices.Backward(visible) {
+		s.Defines = append(s.Defines, library.lists.PublicDefines...)
+		s.Flags = append(s.Flags, library.lists.PublicFlags...)
+	}
+	s.Defines = append(s.Defines, n.lists.Defines...)
+	s.Flags = append(s.Flags, n.lists.Flags...)
+
+	packages, err := p.packagesOf(visible)
+	for _, found := range packages {
+		found.addTo(&s)
+	}
+	s.Includes = firstOfEach(marked(s.Includes))
+	s.SystemIncludes = firstOfEach(s.SystemIncludes)
+	s.Defines = lastOfEach(marked(s.Defines))
+	s.HostFlags = append(s.HostFlags, marked(n.lists.HostFlags)...)
+	return s, err
+}
+
+func (p *planner) languageSettings(n *node, s driver.Settings, language driver.Language) (*driver.Settings, error) {
+	s.Language, s.Std = language, n.Std
+	var environment, own []string
+	switch language {
+	case driver.C:
+		s.Std, environment, own = n.CStd, p.Flags.C, n.lists.CFlags
+	case driver.CXX:
+		environment = p.Flags.CXX
+	case driver.HIP:
+		environment, own = p.Flags.HIP, n.lists.GPUFlags
+		s.ArchDefines, s.ArchFlags = map[string][]string{}, map[string][]string{}
+		for _, arch := range s.Archs {
+			only, err := n.ForArch(arch)
+			if err != nil {
+				return nil, err
+			}
+			if defines := slices.Concat(n.lists.DeviceDefines, only.Defines); len(defines) > 0 {
+				s.ArchDefines[arch] = marked(defines)
+			}
+			if flags := slices.Concat(n.lists.DeviceFlags, only.Flags); len(flags) > 0 {
+				s.ArchFlags[arch] = marked(flags)
+			}
+		}
+	}
+	s.Flags = marked(slices.Concat(p.Flags.CPP, environment, p.Profile.Flags, s.Flags, own))
+	return &s, nil
+}

@@ -1,0 +1,115 @@
+package planner
+
+import (
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/hipbuild/hipbuild/internal/driver"
+	"github.com/hipbuild/hipbuild/manifest"
+)
+
+var (
+	sharedFile  = regexp.MustCompile(`\.so(\.[0-9]+)*$`)
+	libraryFile = regexp.MustCompile(`/|\.(a|o|so(\.[0-9]+)*)$`)
+	// Code compiled with these needs them at link too, for their run-time libraries.
+	runtimeFlag = regexp.MustCompile(`^(-f(no-)?sanitize=|--coverage$|-fprofile-(arcs|generate|instr-generate)|-pg$|-pthread$|-stdlib=|-fopenmp(=|$))`)
+)
+
+// planLink gathers what the target and its libraries need at link.
+func (p *planner) planLink(n *node, t *Target) error {
+	t.Link = driver.Link{Codegen: p.codegen(n), Target: n.Name, Name: path.Base(t.Output), Shared: n.Kind == manifest.Shared}
+	link := &t.Link
+	link.Flags = slices.Clone(p.Flags.LD)
+	compileFlags := slices.Concat(p.Flags.C, p.Flags.CXX, p.Profile.Flags)
+	var libs, sharedDirs []string
+	for _, library := range n.linked() {
+		if library != n && library.Kind != manifest.Headers {
+			file := path.Join(p.vendorDir(n.vendor), library.File())
+			t.Libraries = append(t.Libraries, Library{Target: library.Name, Shared: library.Kind == manifest.Shared})
+			if library.Kind == manifest.Shared {
+				sharedDirs = append(sharedDirs, path.Dir(file))
+				continue // it has linked its own needs
+			}
+		}
+		if err := p.checkPrebuilt(library); err != nil {
+			return err
+		}
+		link.OpenMP = link.OpenMP || library.OpenMP
+		link.Compress = link.Compress || library.Compress && library.isOpen() && library.mode.rdc
+		link.LibDirs = append(link.LibDirs, marked(library.lists.LibDirs)...)
+		link.Flags = append(link.Flags, marked(library.lists.LinkFlags)...)
+		libs = append(libs, marked(library.lists.Libs)...)
+		compileFlags = slices.Concat(compileFlags, library.lists.PublicFlags, library.lists.Flags, library.lists.HostFlags)
+	}
+	compileFlags = slices.DeleteFunc(compileFlags, func(flag string) bool { return !runtimeFlag.MatchString(flag) })
+	link.Flags = append(lastOfEach(compileFlags), link.Flags...)
+
+	packages, err := p.packagesOf(n.withLibraries())
+	if err != nil {
+		return err
+	}
+	for _, found := range packages {
+		libs = append(libs, found.addToLink(link)...)
+	}
+	sharedDirs = append(sharedDirs, t.addLibs(lastOfEach(libs))...)
+	link.LibDirs = firstOfEach(link.LibDirs)
+	if n.Kind != manifest.Static {
+		link.RunPaths = p.runPaths(t.Output, slices.Concat(sharedDirs, link.LibDirs))
+	}
+	return nil
+}
+
+// addLibs sorts libs into names and files, and returns the folders of the shared files.
+func (t *Target) addLibs(libs []string) (sharedDirs []string) {
+	for _, lib := range libs {
+		if !isLibraryFile(lib) {
+			t.Link.Libs = append(t.Link.Libs, lib)
+			continue
+		}
+		shared := sharedFile.MatchString(lib)
+		t.Libraries = append(t.Libraries, Library{Path: lib, Shared: shared})
+		if shared {
+			sharedDirs = append(sharedDirs, path.Dir(lib))
+		}
+	}
+	return sharedDirs
+}
+
+// isLibraryFile tells a path from a name. ":libm.so.6" is a name, in the linker's own syntax.
+func isLibraryFile(lib string) bool {
+	return libraryFile.MatchString(lib) && !strings.HasPrefix(lib, ":")
+}
+
+func (p *planner) checkPrebuilt(n *node) error {
+	for _, lib := range n.lists.Libs {
+		if !isLibraryFile(lib) || p.makers[lib] != nil {
+			continue
+		}
+		if _, err := os.Stat(p.abs(mark(lib))); err != nil {
+			return n.At.Key("libs").Item(lib).Errorf("a path is relative to the manifest; a bare name such as \"m\" is searched for",
+				"library %q does not exist", lib)
+		}
+	}
+	return nil
+}
+
+// runPaths lets output find shared libraries in dirs. Folders that move with
+// the project are named from $ORIGIN.
+func (p *planner) runPaths(output string, dirs []string) []string {
+	var paths []string
+	for _, dir := range dirs {
+		if path.Base(dir) == "stubs" {
+			continue // CUDA's stand-ins for the driver, which must never be loaded
+		}
+		if !path.IsAbs(dir) {
+			relative, _ := filepath.Rel(p.abs(path.Dir(output)), p.abs(dir)) // both are absolute
+			dir = strings.TrimSuffix("$ORIGIN/"+relative, "/.")
+		}
+		paths = append(paths, dir)
+	}
+	return firstOfEach(paths)
+}
