@@ -1,5 +1,24 @@
-// Package toolchain describes an installed compiler and what it needs here.
+// Package toolchain finds the installed compilers, and what each needs here.
 package toolchain
+
+import (
+	"errors"
+	"slices"
+	"strings"
+)
+
+// ErrNotFound is wrapped by the error of a search that found no toolchain at all.
+var ErrNotFound = errors.New("toolchain not found")
+
+// Overrides are the user's choices. What is empty is searched for.
+type Overrides struct {
+	Compiler     string // a path, or a name on PATH
+	HostCompiler string
+	ROCm         string // holds include/hip
+	DeviceLibs   string // AMD only
+}
+
+const spirv = "amdgcnspirv"
 
 // AMD is a clang that can compile HIP, or a wrapper around one.
 type AMD struct {
@@ -14,11 +33,27 @@ type AMD struct {
 	LibDir       string   // holds libamdhip64.so
 	Archs        []string // processors that the compiler knows, generic ones too
 	SPIRV        bool     // whether it can build amdgcnspirv
+	SPIRVBackend bool     // whether it does so with LLVM's own back end, for want of a translator
 
 	// Flags are valid at compile and link, and hold no -x and no arch.
 	Flags []string
 	// HostFlags let a plain C or C++ source call the HIP runtime API.
 	HostFlags []string
+}
+
+// ArchFlags are what these archs need beyond Flags, at compile and link.
+func (a *AMD) ArchFlags(archs []string) []string {
+	var flags []string
+	isGeneric := func(arch string) bool { return strings.Contains(arch, "-generic") }
+	// Generic targets came with code object v6, the default from clang 20.
+	if a.Major < 20 && slices.ContainsFunc(archs, isGeneric) {
+		flags = append(flags, "-mcode-object-version=6")
+	}
+	// LLVM's SPIR-V back end cannot express the hidden visibility that HIP asks for.
+	if a.SPIRVBackend && slices.Contains(archs, spirv) {
+		flags = append(flags, "-use-spirv-backend", "-Xarch_"+spirv, "-fvisibility=default")
+	}
+	return flags
 }
 
 // NVIDIA is an nvcc together with HIP's headers for it.
