@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"github.com/hipbuild/hipbuild/internal/store"
 )
@@ -85,16 +86,30 @@ func (c *Cache) CopyBlob(ctx context.Context, blob Blob, path string, mode fs.Fi
 }
 
 // deliver writes a blob to the writer that restart returns, emptied.
-func (c *Cache) deliver(_ context.Context, blob Blob, restart func() (io.Writer, error)) error {
-	w, err := restart()
-	if err != nil {
-		return err
+func (c *Cache) deliver(ctx context.Context, blob Blob, restart func() (io.Writer, error)) error {
+	from := func(source func(io.Writer, Blob) error) error {
+		w, err := restart()
+		if err != nil {
+			return err
+		}
+		return source(w, blob)
 	}
-	if err = c.copyLocal(w, blob); errors.Is(err, ErrMissing) {
+	err := from(c.copyLocal)
+	if errors.Is(err, ErrMissing) && c.team.mayHave(blob) {
+		if err = c.team.download(ctx, blob); err == nil {
+			err = from(c.copyLocal)
+		}
+		if err != nil && c.team.mayHave(blob) { // the folder is what failed
+			err = from(func(w io.Writer, blob Blob) error { return c.team.fetchBlob(ctx, w, blob) })
+		}
+	}
+	if errors.Is(err, ErrMissing) {
 		c.wary.Store(true)
 	}
 	return err
 }
+
+func discard() (io.Writer, error) { return io.Discard, nil }
 
 // has tells whether a blob seems to be in the folder, and marks it as used.
 func (c *Cache) has(blob Blob) bool {
@@ -119,7 +134,7 @@ func (c *Cache) copyLocal(w io.Writer, blob Blob) error {
 		return err
 	}
 	if got.Digest != blob.Digest {
-		c.local.Remove(store.Blobs, blob.Digest)
+		_ = c.local.Remove(store.Blobs, blob.Digest)
 	}
 	return fmt.Errorf("%w: %s is damaged", ErrMissing, f.Name())
 }
@@ -143,12 +158,21 @@ func (c *Cache) writeBytes(area store.Area, id store.ID, data []byte) error {
 }
 
 func (c *Cache) write(area store.Area, id store.ID, size int64, fill func(io.Writer) error) error {
-	if err := c.local.Write(area, id, fill); err != nil {
-		c.unwritable.Do(func() {
-			c.options.Warn(fmt.Sprintf("cannot write to the cache, so new results are not kept: %v", err))
-		})
-		return err
+	err := c.local.Write(area, id, fill)
+	switch {
+	case err == nil:
+		c.added.Add(size)
+	case !errors.Is(err, ErrMissing) && !errors.Is(err, context.Canceled):
+		c.warnUnwritable(err)
 	}
-	c.added.Add(size)
-	return nil
+	return err
+}
+
+func (c *Cache) warnUnwritable(err error) {
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		err = errno // without the name of a temporary file
+	}
+	c.unwritable.Do(func() {
+		c.options.Warn(fmt.Sprintf("cannot write to the cache in %s: %v; new results are not kept", c.Dir(), err))
+	})
 }

@@ -7,15 +7,18 @@
 package cache
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
+	"github.com/hipbuild/hipbuild/internal/remote"
 	"github.com/hipbuild/hipbuild/internal/store"
 )
 
@@ -37,19 +40,30 @@ type Entry struct {
 	Data  []byte
 }
 
+// DefaultMaxSize is the size limit of a cache folder, unless Options sets one.
+const DefaultMaxSize = 20 << 30
+
 // Options configures Open.
 type Options struct {
-	Dir            string       // DefaultDir if empty
-	MaxSize        int64        // in bytes; 20 GiB if zero
-	Remote         string       // a folder, or an http or https address
-	RemoteReadOnly bool         // upload nothing
-	Warn           func(string) // hears once of an unwritable folder, once of a failing remote
+	Dir     string // DefaultDir if empty
+	MaxSize int64  // in bytes; DefaultMaxSize if zero
+
+	Remote         string // a folder, or an http or https address
+	RemoteReadOnly bool   // upload nothing
+	// RemoteBackoff is for builds made of many short processes. After the remote
+	// cache fails, all that set this leave it alone for so long, in silence.
+	RemoteBackoff time.Duration
+
+	// Warn hears once of an unwritable folder and once of a failing remote
+	// cache, on any goroutine, until Close returns.
+	Warn func(string)
 }
 
 // Cache is safe for concurrent use.
 type Cache struct {
 	options Options
 	local   *store.Store
+	team    *team // nil without a remote cache
 
 	added      atomic.Int64 // bytes written
 	wary       atomic.Bool  // a blob went missing
@@ -68,8 +82,10 @@ func DefaultDir() (string, error) {
 	return filepath.Join(dir, "hipbuild"), nil
 }
 
-// Open touches neither disk nor network; it fails only for bad options.
-func Open(options Options) (*Cache, error) {
+// Open writes nothing and makes no request; it fails only for bad options.
+func Open(options Options) (*Cache, error) { return open(options, remote.Budget) }
+
+func open(options Options, remoteBudget time.Duration) (*Cache, error) {
 	var err error
 	if options.Dir == "" {
 		if options.Dir, err = DefaultDir(); err != nil {
@@ -79,43 +95,79 @@ func Open(options Options) (*Cache, error) {
 	if options.Dir, err = filepath.Abs(options.Dir); err != nil {
 		return nil, err
 	}
+	if options.MaxSize < 0 {
+		return nil, errors.New("the cache's size limit is negative")
+	}
+	options.MaxSize = cmp.Or(options.MaxSize, DefaultMaxSize)
 	if options.Warn == nil {
 		options.Warn = func(string) {}
 	}
-	return &Cache{options: options, local: store.Open(options.Dir), counters: map[string]int64{}}, nil
+	c := &Cache{options: options, local: store.Open(options.Dir), counters: map[string]int64{}}
+	if options.Remote != "" {
+		if c.team, err = newTeam(c, remoteBudget); err != nil {
+			return nil, err
+		}
+	}
+	return c, nil
 }
 
 // Dir returns the cache folder.
 func (c *Cache) Dir() string { return c.options.Dir }
 
-// Get looks for an entry in the cache folder.
+// Get looks for an entry in the cache folder. Its blobs are there too, or are
+// expected in the remote cache.
 func (c *Cache) Get(key Key) (Entry, bool) {
-	data, err := os.ReadFile(c.local.Path(store.Entries, key))
-	if err != nil {
+	entry, err := c.readEntry(key)
+	if err != nil || !c.available(context.Background(), entry) {
 		return Entry{}, false
-	}
-	entry, err := decodeEntry(key, data)
-	if err != nil {
-		return Entry{}, false
-	}
-	for _, f := range entry.Files {
-		if !c.has(f.Blob) || c.wary.Load() && c.copyLocal(io.Discard, f.Blob) != nil {
-			return Entry{}, false
-		}
 	}
 	c.local.Use(store.Entries, key)
 	return entry, true
 }
 
-// GetRemote looks for an entry in the remote cache.
-func (c *Cache) GetRemote(context.Context, Key) (Entry, bool) { return Entry{}, false }
+func (c *Cache) readEntry(key Key) (Entry, error) {
+	data, err := os.ReadFile(c.local.Path(store.Entries, key))
+	if err != nil {
+		return Entry{}, err
+	}
+	return decodeEntry(key, data)
+}
 
-// Put stores an entry, in place of any earlier one. Its blobs go in first.
+func (c *Cache) available(ctx context.Context, entry Entry) bool {
+	for _, f := range entry.Files {
+		if c.wary.Load() {
+			if !c.intact(f.Blob) && c.deliver(ctx, f.Blob, discard) != nil {
+				return false
+			}
+		} else if !c.has(f.Blob) && !c.team.mayHave(f.Blob) {
+			return false
+		}
+	}
+	return true
+}
+
+// GetRemote looks for an entry in the remote cache. Its blobs are fetched when
+// they are read. The entry is kept in the cache folder, unless Get finds one.
+func (c *Cache) GetRemote(ctx context.Context, key Key) (Entry, bool) {
+	entry, ok := c.team.fetchEntry(ctx, key)
+	if !ok || !c.available(ctx, entry) {
+		return Entry{}, false
+	}
+	if _, ok := c.Get(key); !ok {
+		_ = c.writeBytes(store.Entries, key, encodeEntry(key, entry)) // warns; the entry is good regardless
+	}
+	return entry, true
+}
+
+// Put stores an entry, in place of any earlier one, and starts its upload. Put
+// its blobs first.
 func (c *Cache) Put(key Key, entry Entry) error {
 	if err := entry.validate(); err != nil {
 		return err
 	}
-	return c.writeBytes(store.Entries, key, encodeEntry(key, entry))
+	encoded := encodeEntry(key, entry)
+	c.team.share(key, upload{encoded, slices.Clone(entry.Files)})
+	return c.writeBytes(store.Entries, key, encoded)
 }
 
 // Lock waits for any other process that works on key. If waited is set, look
@@ -124,12 +176,40 @@ func (c *Cache) Lock(ctx context.Context, key Key) (release func(), waited bool)
 	return c.local.Lock(ctx, key.String(), store.Patience)
 }
 
-// Count adds one to a counter.
-func (c *Cache) Count(name string) {
+// Count adds one to a counter of Stats.
+func (c *Cache) Count(name string) { c.count(name, 1) }
+
+func (c *Cache) count(name string, amount int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.counters[name]++
+	c.counters[name] += amount
 }
 
-// Close saves the counters.
-func (c *Cache) Close() error { return nil }
+// Close finishes the uploads, saves the counters and trims the folder if it
+// has outgrown its limit. It writes nothing if nothing was stored or counted.
+// Trouble with the folder is no reason to fail a build, so it only warns.
+func (c *Cache) Close() error {
+	c.team.finish()
+	c.mu.Lock()
+	counters, added := c.counters, c.added.Swap(0)
+	c.counters = map[string]int64{}
+	c.mu.Unlock()
+	if len(counters) == 0 && added == 0 {
+		return nil
+	}
+	var due bool
+	err := c.local.UpdateLedger(func(ledger *store.Ledger) {
+		for name, amount := range counters {
+			ledger.Counters[name] += amount
+		}
+		ledger.Size += added
+		due = added > 0 && c.trimIsDue(ledger)
+	})
+	if err == nil && due {
+		err = c.autoTrim()
+	}
+	if err != nil && added > 0 {
+		c.warnUnwritable(err)
+	}
+	return nil
+}

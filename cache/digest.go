@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"hash"
 	"io"
 )
 
@@ -45,9 +46,24 @@ func blobOf(data []byte) Blob { return Blob{Sum(data), int64(len(data))} }
 // isEmpty is true of the one blob that is always there without being stored.
 func (b Blob) isEmpty() bool { return b.Size == 0 && b.Digest == Sum(nil) }
 
+// countingHash names what is written to it.
+type countingHash struct {
+	hash.Hash
+	size int64
+}
+
+func newCountingHash() *countingHash { return &countingHash{Hash: sha256.New()} }
+
+func (h *countingHash) Write(p []byte) (int, error) {
+	h.size += int64(len(p))
+	return h.Hash.Write(p)
+}
+
+func (h *countingHash) blob() Blob { return Blob{Digest(h.Sum(nil)), h.size} }
+
 // copyAndSum copies src to dst and names what went through.
 func copyAndSum(dst io.Writer, src io.Reader) (Blob, error) {
-	hash := sha256.New()
-	size, err := io.Copy(io.MultiWriter(hash, dst), src)
-	return Blob{Digest(hash.Sum(nil)), size}, err
+	sum := newCountingHash()
+	_, err := io.Copy(io.MultiWriter(sum, dst), src)
+	return sum.blob(), err
 }

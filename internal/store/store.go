@@ -82,8 +82,13 @@ func (s *Store) Use(area Area, id ID) (size int64, ok bool) {
 // touch passes no time, since setting one is for the file's owner alone.
 func touch(path string) { _ = unix.Utimes(path, nil) }
 
-// Remove deletes a file if it can.
-func (s *Store) Remove(area Area, id ID) { _ = os.Remove(s.Path(area, id)) }
+// Remove deletes a file, which may be gone already.
+func (s *Store) Remove(area Area, id ID) error {
+	if err := os.Remove(s.Path(area, id)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
 
 // Write stores what fill writes, unless fill fails.
 func (s *Store) Write(area Area, id ID, fill func(io.Writer) error) error {

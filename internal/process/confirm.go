@@ -1,0 +1,19 @@
+package process
+
+import (
+	"context"
+	"errors"
+
+	"github.com/hipbuild/hipbuild/cache"
+)
+
+// ErrRetry marks an Executor's error that another machine would not repeat.
+// A lost machine may still be writing, so the job needs a new private folder.
+var ErrRetry = errors.New("the job can run on another machine")
+
+// Confirmer is an Executor whose machines may see other files than this one.
+type Confirmer interface {
+	// Confirm checks that the files which a job turned out to read, by absolute
+	// path, are the same on its node. After an error its outputs are worthless.
+	Confirm(ctx context.Context, node string, files map[string]cache.Digest) error
+}
