@@ -1,0 +1,74 @@
+// Package harness serves tests that run hipbuild and real compilers. It fails
+// a test whose tool is missing, and never skips one.
+package harness
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+const suiteVariable = "TEST_HIPBUILD_SUITE"
+
+// Main is the body of a TestMain: it builds hipbuild once, and runs the tests.
+func Main(m *testing.M) {
+	if err := runSuite(m); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func runSuite(m *testing.M) error {
+	dir, err := os.MkdirTemp("", "hipbuild-suite-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	clearSettings()
+	if err := os.Setenv(suiteVariable, dir); err != nil {
+		return err
+	}
+	build := exec.Command("go", "build", "-buildvcs=false", "-o", filepath.Join(dir, "bin", "hipbuild"), "./cmd/hipbuild")
+	build.Dir = Repository()
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := build.CombinedOutput(); err != nil {
+		return fmt.Errorf("building hipbuild: %w\n%s", err, out)
+	}
+	m.Run() // the testing package exits with its result
+	return nil
+}
+
+// clearSettings keeps the caller's preferences, and a calling make, out of the tests.
+func clearSettings() {
+	for _, variable := range os.Environ() {
+		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "HIPBUILD_") {
+			_ = os.Unsetenv(name)
+		}
+	}
+	for _, name := range strings.Fields(`MAKEFLAGS MFLAGS MAKELEVEL CPPFLAGS CFLAGS CXXFLAGS HIPFLAGS LDFLAGS
+		ROCM_PATH HIP_PATH CUDA_PATH CUDA_HOME SOURCE_DATE_EPOCH NO_COLOR`) {
+		_ = os.Unsetenv(name)
+	}
+}
+
+// Repository joins elem to the root of the checkout.
+func Repository(elem ...string) string {
+	_, file, _, _ := runtime.Caller(0)
+	return filepath.Join(append([]string{filepath.Dir(file), "..", ".."}, elem...)...)
+}
+
+// Binary is the hipbuild under test.
+func Binary(t testing.TB) string { return filepath.Join(suiteDir(t), "bin", "hipbuild") }
+
+func suiteDir(t testing.TB) string {
+	t.Helper()
+	dir := os.Getenv(suiteVariable)
+	require.NotEmpty(t, dir, "TestMain must call harness.Main")
+	return dir
+}
