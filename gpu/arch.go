@@ -29,6 +29,7 @@ var amdFamilies = []amdFamily{
 	{"gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036", "gfx10-3-generic", false, false, 32, 64},
 	{"gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153", "gfx11-generic", false, false, 32, 64},
 	{"gfx1200 gfx1201", "gfx12-generic", false, false, 32, 64},
+	{"gfx1250 gfx1251", "", true, true, 32, 0}, // features vary by compiler version
 }
 
 // integratedProcessors exist only inside a CPU package.

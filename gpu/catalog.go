@@ -31,7 +31,7 @@ var catalog = sync.OnceValue(func() []Product {
 	return products
 })
 
-// The columns of catalog.csv. Those after the aliases name sources, for readers.
+// The columns of catalog.csv. The last, the source, is for readers.
 const (
 	columnID = iota
 	columnName
@@ -118,7 +118,7 @@ func Lookup(name string) (Device, bool) {
 }
 
 // bareDevice stands for every GPU of a native target: its figures are the
-// smallest among the catalog's products.
+// smallest among the catalog's products that have any.
 func bareDevice(t Target) (Device, error) {
 	d, err := Complete(Device{Name: t.String(), TargetID: t.String()})
 	if err != nil {
@@ -126,7 +126,8 @@ func bareDevice(t Target) (Device, error) {
 	}
 	var parts []Device
 	for _, product := range catalog() {
-		if product.Arch == d.Arch || (t.capability().suffix == "f" && t.loadsOn(product.Target())) {
+		inFamily := t.capability().suffix == "f" && t.loadsOn(product.Target())
+		if product.ComputeUnits != 0 && (product.Arch == d.Arch || inFamily) {
 			parts = append(parts, product.Device)
 		}
 	}
@@ -135,4 +136,21 @@ func bareDevice(t Target) (Device, error) {
 		d.ComputeUnits, d.Chiplets = least.ComputeUnits, least.Chiplets
 	}
 	return d, nil
+}
+
+// UsualChiplets infers the compute dies of a device, or of a partition of one,
+// from the catalog's products of its arch. It is 0 where they do not tell.
+func UsualChiplets(arch string, computeUnits int) int {
+	for _, product := range catalog() {
+		if product.Arch != arch || product.Chiplets == 0 || product.ComputeUnits == 0 {
+			continue
+		}
+		if product.Chiplets == 1 {
+			return 1
+		}
+		if perDie := product.ComputeUnits / product.Chiplets; computeUnits%perDie == 0 {
+			return computeUnits / perDie
+		}
+	}
+	return 0
 }

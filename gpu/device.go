@@ -18,6 +18,8 @@ type Device struct {
 	WaveSize     int    `json:"wave_size,omitempty"`
 	SharedBytes  int    `json:"shared_bytes,omitempty"` // what a block can declare statically
 	Integrated   bool   `json:"integrated,omitempty"`   // shares a package and memory with the CPU
+	// PhysicalArch is set where HSA_OVERRIDE_GFX_VERSION makes the device pass for Arch.
+	PhysicalArch string `json:"physical_arch,omitempty"`
 }
 
 // Target is the device's processor with its modes.
@@ -31,6 +33,9 @@ func (d Device) Target() Target {
 
 // String names the device and, where that says more, its arch.
 func (d Device) String() string {
+	if d.PhysicalArch != "" {
+		return fmt.Sprintf("%s (%s, running as %s)", d.Name, d.PhysicalArch, d.Arch)
+	}
 	if _, err := ParseTarget(d.Name); err == nil || d.Name == "" {
 		return cmp.Or(d.Name, d.Arch)
 	}

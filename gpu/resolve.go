@@ -93,7 +93,7 @@ type resolver struct {
 func (r *resolver) add(name string) error {
 	switch strings.ToLower(name) {
 	case "native":
-		return r.addProbed(name, r.native, `"native" stands for the GPUs of this machine, and none is visible`)
+		return r.addProbed(name, r.native, `"native" stands for the GPUs of this machine, and none is visible (see "hipbuild probe")`)
 	case "cluster":
 		return r.addProbed(name, r.cluster, `"cluster" stands for the GPUs that Slurm lists, and it lists none of a known type`)
 	}
