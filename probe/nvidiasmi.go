@@ -62,8 +62,8 @@ func (m machine) queryNVIDIA(ctx context.Context, tool string) (Survey, error) {
 var (
 	smiName       = regexp.MustCompile(`^(NVIDIA|Tesla|GeForce|Quadro|TITAN|GRID|RTX|[A-Z]{1,2}\d{1,4}[A-Z]?\b)`)
 	smiCapability = regexp.MustCompile(`^(\d{1,2})\.(\d)$`)
-	smiListRow    = regexp.MustCompile(`^GPU \d+: (.+) \(UUID: (\S+)\)`)                  // -L
-	smiDetailRow  = regexp.MustCompile(`^Product Name\s*: (.+)`)                          // -q
+	smiListRow    = regexp.MustCompile(`^GPU \d+: (.+) \(UUID: (\S+)\)`)                   // -L
+	smiDetailRow  = regexp.MustCompile(`^Product Name\s*: (.+)`)                           // -q
 	smiTableRow   = regexp.MustCompile(`^\|\s+\d+\s+(\S.*?)(?:\.\.\.)?\s+(?:On|Off)\s*\|`) // no arguments
 )
 
