@@ -1,0 +1,41 @@
+PREFIX ?= $(HOME)/.local
+TOOLCHAINS := $(or $(XDG_DATA_HOME),$(HOME)/.local/share)/hipbuild/toolchains
+
+export CGO_ENABLED := 0
+# Last, so that the system's own programs win.
+export PATH := $(PATH):$(TOOLCHAINS)/tools/bin:$(TOOLCHAINS)/go/bin
+# Through env, since make looks for a simple command on the PATH that it started with.
+GO := env go
+
+.PHONY: build install setup demo test lint bench dist clean
+
+build:
+	$(GO) build -o bin/hipbuild ./cmd/hipbuild
+
+install: build
+	install -D bin/hipbuild "$(DESTDIR)$(PREFIX)/bin/hipbuild"
+
+setup:
+	@scripts/setup.sh test
+
+demo:
+	@scripts/setup.sh demo
+	@$(MAKE) --no-print-directory build
+	@scripts/demo.sh bin/hipbuild examples/md
+
+# -count=1, as Go's test cache does not see the compilers that tests run.
+test: setup
+	$(GO) test -count=1 -timeout 19m ./...
+
+lint: setup
+	$(GO) vet ./...
+	"$(TOOLCHAINS)/tools/bin/golangci-lint" run
+
+bench: setup
+	$(GO) run ./bench
+
+dist:
+	scripts/dist.sh amd64 arm64
+
+clean:
+	rm -rf bin dist examples/*/build
