@@ -8,6 +8,8 @@
 // a build may not need are reached through methods that can fail.
 package manifest
 
+import "github.com/hipbuild/hipbuild/gpu"
+
 // FileName is the name of a project's manifest.
 const FileName = "hipbuild.toml"
 
@@ -28,13 +30,14 @@ type Project struct {
 
 	Targets    []*Target    // dependencies first, otherwise by name
 	Generators []*Generator // by name
-	Devices    map[string]Device
+	Devices    map[string]gpu.Device
 	Options    map[string]string // the value that each option has
 	Cache      Cache
 	Slurm      Slurm
 	CMake      *CMake // nil without a [cmake] table
 
-	profiles   map[string]*profileTable
+	profiles   map[string]deferred[Profile]
+	byName     map[string]*Target
 	toolchains map[string]deferred[Toolchain]
 }
 
@@ -57,14 +60,6 @@ type Generator struct {
 	Deps   []string
 	Always bool
 	Err    error // set if a variable that it needs is unset
-}
-
-// Device describes a GPU that need not be on this machine.
-type Device struct {
-	At           Place
-	Arch         string
-	ComputeUnits int
-	Chiplets     int
 }
 
 // Toolchain overrides discovery. A value is empty, a bare program name or an absolute path.
@@ -110,18 +105,11 @@ type CMake struct {
 	LTO    LTO
 	CXX    string // "hip", "host", or empty for the default
 
-	options map[string]deferred[[]string] // by vendor or arch; "" for all
+	options []clause[[]string]
 }
 
 // Target returns the target of that name, or nil.
-func (p *Project) Target(name string) *Target {
-	for _, t := range p.Targets {
-		if t.Name == name {
-			return t
-		}
-	}
-	return nil
-}
+func (p *Project) Target(name string) *Target { return p.byName[name] }
 
 // Generator returns the generator of that name, or nil.
 func (p *Project) Generator(name string) *Generator {

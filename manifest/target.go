@@ -3,6 +3,9 @@ package manifest
 import (
 	"path"
 	"slices"
+
+	"github.com/hipbuild/hipbuild/gpu"
+	"github.com/hipbuild/hipbuild/internal/diag"
 )
 
 // Kind is what a target makes.
@@ -44,8 +47,8 @@ type Target struct {
 	Benchmark  []string // the command that times one variant
 	TuningFile string   // empty for the default
 
-	lists map[string]deferred[Lists] // by vendor; "" for all
-	archs []deferred[ArchSettings]
+	clauses []clause[settings]
+	project *Project
 }
 
 // Param is a macro with the values to try. The first is the default.
@@ -65,13 +68,10 @@ type Lists struct {
 	LinkFlags                   []string
 	Libs, LibDirs, Packages     []string
 	TestArgs                    []string
-	DeviceDefines, DeviceFlags  []string // for every device pass
 }
 
-// ArchSettings is a `when.<arch>` table.
+// ArchSettings is what one device pass gets beyond the rest.
 type ArchSettings struct {
-	At      Place
-	Arch    string // canonical processor or target ID
 	Defines []string
 	Flags   []string
 }
@@ -95,4 +95,81 @@ func (t *Target) File() string {
 		return path.Join("lib", "lib"+t.Name+".so")
 	}
 	return ""
+}
+
+// settings is the content of a target's table or of one of its `when` tables.
+type settings struct {
+	Lists
+	device ArchSettings
+}
+
+// byKey gives each list under its key in the manifest.
+func (l *Lists) byKey() map[string]*[]string {
+	return map[string]*[]string{
+		"sources": &l.Sources, "exclude": &l.Exclude, "deps": &l.Deps,
+		"includes": &l.Includes, "public-includes": &l.PublicIncludes,
+		"defines": &l.Defines, "public-defines": &l.PublicDefines,
+		"flags": &l.Flags, "public-flags": &l.PublicFlags,
+		"gpu-flags": &l.GPUFlags, "host-flags": &l.HostFlags, "c-flags": &l.CFlags, "link-flags": &l.LinkFlags,
+		"libs": &l.Libs, "lib-dirs": &l.LibDirs, "packages": &l.Packages, "test-args": &l.TestArgs,
+	}
+}
+
+// For returns the target's lists with its `when` tables for that vendor and for the options applied.
+func (t *Target) For(vendor string) (Lists, error) {
+	var merged Lists
+	lists := merged.byKey()
+	for _, c := range t.clauses {
+		if c.arch != nil || !c.holdsFor(gpu.Vendor(vendor)) {
+			continue
+		}
+		if c.err != nil {
+			return Lists{}, c.err
+		}
+		for key, list := range c.value.byKey() {
+			*lists[key] = append(*lists[key], *list...)
+		}
+	}
+	merged.Deps = unique(merged.Deps)
+	for _, name := range merged.Deps {
+		if dep := t.project.Target(name); dep != nil && t.Builds(vendor) && !dep.Builds(vendor) {
+			return Lists{}, t.At.Key("deps").Item(name).Errorf(
+				"move it under [target."+t.Name+".when."+dep.Vendors[0]+"], or limit this target with `vendors` too",
+				"%q is not built for %s", name, vendor)
+		}
+	}
+	return merged, nil
+}
+
+// ForArch returns the device-defines and device-flags for the device pass of one target ID.
+func (t *Target) ForArch(arch string) (ArchSettings, error) {
+	target, err := gpu.ParseTarget(arch)
+	if err != nil {
+		return ArchSettings{}, diag.Usage(err)
+	}
+	var merged ArchSettings
+	for _, c := range t.clauses {
+		if !c.holdsFor(target.Vendor, target) {
+			continue
+		}
+		if c.err != nil {
+			return ArchSettings{}, c.err
+		}
+		if target.Vendor == gpu.NVIDIA && len(c.value.device.Flags) > 0 {
+			return ArchSettings{}, c.at.Key("device-flags").errorAtKey("move it under [target."+t.Name+".when.amd]", noDeviceFlags)
+		}
+		merged.Defines = append(merged.Defines, c.value.device.Defines...)
+		merged.Flags = append(merged.Flags, c.value.device.Flags...)
+	}
+	return merged, nil
+}
+
+// unique keeps the first of equal items.
+func unique(items []string) []string {
+	seen := make(map[string]bool, len(items))
+	return slices.DeleteFunc(items, func(item string) bool {
+		repeated := seen[item]
+		seen[item] = true
+		return repeated
+	})
 }

@@ -93,10 +93,10 @@ func (p *planner) languageSettings(n *node, s driver.Settings, language driver.L
 			if err != nil {
 				return nil, err
 			}
-			if defines := slices.Concat(n.lists.DeviceDefines, only.Defines); len(defines) > 0 {
+			if defines := only.Defines; len(defines) > 0 {
 				s.ArchDefines[arch] = marked(defines)
 			}
-			if flags := slices.Concat(n.lists.DeviceFlags, only.Flags); len(flags) > 0 {
+			if flags := only.Flags; len(flags) > 0 {
 				s.ArchFlags[arch] = marked(flags)
 			}
 		}
