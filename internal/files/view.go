@@ -170,6 +170,15 @@ func (v *View) Forget(path string) {
 	v.generation.Add(1)
 }
 
+// Refresh is Forget, if the path is no longer as this view knows it.
+func (v *View) Refresh(path string) {
+	current := statOf(path)
+	known, ok := v.nodes.Load(path)
+	if ok && known.(*node).load().stat != current || !ok && current.exists() && v.missingFolder(path) != "" {
+		v.Forget(path)
+	}
+}
+
 // Generation changes with each Forget, for callers that keep answers of their own.
 func (v *View) Generation() int64 { return v.generation.Load() }
 

@@ -10,6 +10,7 @@ package runner
 import (
 	"context"
 	"strings"
+	"time"
 
 	"github.com/hipbuild/hipbuild/cache"
 )
@@ -87,6 +88,8 @@ type Action struct {
 	// Commands run in order, in the private folder unless InProject is set.
 	Commands  [][]string
 	InProject bool
+	// Before runs on a miss, just before the commands, with the private folder.
+	Before func(work string) error
 	// Func runs in this process after the commands, with the private folder.
 	// Salt must hold whatever it takes from outside, and its name.
 	Func func(ctx context.Context, work string) error
@@ -107,11 +110,22 @@ type Action struct {
 	Discover func(work string) (Consulted, error)
 
 	// Shortcut is asked on a miss for a faster way to an equivalent result. Only
-	// Commands, Inputs and Discover of its answer count, and the key stays this
+	// Commands, Inputs, Discover and Prelude of its answer count, and the key stays this
 	// action's. If it answers nil, or its commands fail, the action runs as it is.
 	Shortcut func(ctx context.Context) (*Action, error)
 
+	// Prelude is put before the commands' words: the warnings of work that a shortcut skips.
+	Prelude string
+
+	// Reproduce is what a person would type in the project to see this action
+	// fail. Without it, a failure keeps its private folder for that purpose.
+	Reproduce []string
+	// Weight is a guess at the work that waits on this action, its own
+	// included. It orders actions until their times are known.
+	Weight time.Duration
+
 	Uncached bool // always run, and store nothing
+	Optional bool // if a command fails, the result has no files and the build goes on
 	Local    bool // never leave this machine
 }
 
@@ -122,6 +136,8 @@ type Consulted struct {
 	Sets []Set
 	// Unrepeatable says why the result must not be stored, such as "__TIME__".
 	Unrepeatable string
+	// Stored are sets that another action reported, to be taken over as they are.
+	Stored []SetID
 }
 
 // Set lists paths: absolute, relative to the project, or starting with a mark.
@@ -136,6 +152,8 @@ type Result struct {
 	Files map[string]Artifact
 	// Sets is what Discover reported, also on a hit.
 	Sets []SetID
+	// Output is the tools' words, as in Record.
+	Output string
 }
 
 // SetID names a stored Set.

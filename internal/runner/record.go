@@ -3,6 +3,8 @@ package runner
 import (
 	"fmt"
 	"time"
+
+	"github.com/hipbuild/hipbuild/cache"
 )
 
 // Status says how an action ended.
@@ -30,6 +32,8 @@ type Record struct {
 	PeakMemory int64  // bytes
 	Slot       int    // the lane that it ran in, from 0
 	Node       string // where it ran, if not here
+
+	evidence cache.Key // the entry that holds its result, and what that was keyed on
 }
 
 // Observer hears of a build's progress, from many goroutines at once.

@@ -1,0 +1,157 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/hipbuild/hipbuild/cache"
+)
+
+// call is one action's way through the runner.
+type call struct {
+	*Action
+	request
+	basis  basis
+	known  []Set // the files behind the basis
+	record *Record
+	result Result
+	// unrepeatable is why the result was not stored.
+	unrepeatable string
+}
+
+// Run returns the action's outputs, from the cache or by running it. Actions
+// of one build that have the same key run once.
+func (r *Runner) Run(ctx context.Context, a *Action) (Result, error) {
+	if err := ctx.Err(); err != nil {
+		return Result{}, err
+	}
+	r.lookups <- struct{}{}
+	b, known, err := r.basisOf(a)
+	<-r.lookups
+	if err != nil {
+		return Result{}, err
+	}
+	mine := &call{
+		Action: a, basis: b, known: known,
+		request: request{key: b.key(), discovers: a.Discover != nil, outputs: a.Outputs},
+		record:  &Record{Label: a.Label, Commands: a.Commands, Deps: producers(a.Inputs)},
+	}
+	shareBy := mine.key
+	if a.Uncached {
+		shareBy = keyOf(string(mine.key[:]), a.ID())
+	}
+	first, err := r.calls.get(shareBy, func() (*call, error) {
+		err := r.resolve(ctx, mine)
+		// What stays for the rest of the build should not hold the action's closures.
+		return &call{record: mine.record, result: mine.result, unrepeatable: mine.unrepeatable}, err
+	})
+	if err != nil {
+		return Result{}, err
+	}
+	record := first.record
+	if record.Label != a.Label {
+		record = mine.record
+		record.Status, record.Output, record.evidence = Cached, first.record.Output, first.record.evidence
+		if first.record.Status == Planned {
+			record.Status = Planned
+		}
+		record.Deps = append(record.Deps, first.record)
+		r.finish(ctx, record)
+	}
+	trailOf(ctx).addFiles(known, first.result.Sets, first.unrepeatable)
+	return first.result.madeBy(record), nil
+}
+
+func (result Result) madeBy(record *Record) Result {
+	result.Files = maps.Clone(result.Files)
+	for name, file := range result.Files {
+		file.producer = record
+		result.Files[name] = file
+	}
+	return result
+}
+
+func producers(inputs []Input) (records []*Record) {
+	seen := map[*Record]bool{nil: true}
+	for _, input := range inputs {
+		if !seen[input.File.producer] {
+			seen[input.File.producer] = true
+			records = append(records, input.File.producer)
+		}
+	}
+	return records
+}
+
+func (r *Runner) resolve(ctx context.Context, c *call) error {
+	if r.options.DryRun && c.Kind != Query {
+		c.record.Status = Planned
+		c.result.Files = map[string]Artifact{}
+		for _, name := range c.Outputs {
+			c.result.Files[name] = Artifact{Blob: cache.Blob{Digest: cache.Digest(keyOf(string(c.key[:]), name)), Size: plannedSize}}
+		}
+		r.finish(ctx, c.record)
+		return nil
+	}
+	if !r.takeHit(ctx, c, true) {
+		if r.options.Explain {
+			c.record.Reasons = r.explain(ctx, c)
+		}
+		if err := r.produce(ctx, c); err != nil {
+			if c.record.Status == Failed {
+				r.finish(ctx, c.record)
+			}
+			return err
+		}
+	}
+	r.finish(ctx, c.record)
+	return nil
+}
+
+func (r *Runner) takeHit(ctx context.Context, c *call, alsoRemote bool) bool {
+	if c.Uncached {
+		return false
+	}
+	found := r.lookup(ctx, c.request, alsoRemote)
+	if found == nil {
+		return false
+	}
+	c.result = Result{Files: found.files, Sets: found.sets, Output: r.marks.Replace(found.Output)}
+	c.record.Status, c.record.Output, c.record.evidence, c.record.Reasons = Cached, c.result.Output, found.key, nil
+	r.options.Cache.Count("hit")
+	return true
+}
+
+// produce runs the action's shortcut if it has one, and the action itself if that fails.
+func (r *Runner) produce(ctx context.Context, c *call) error {
+	if !r.mayStart(c.Label) {
+		return ErrSkipped
+	}
+	r.options.Observer.Queued(c.record)
+	ways := []*Action{c.Action}
+	if c.Shortcut != nil {
+		// What a shortcut shares with other actions is no part of this one's group.
+		shortcut, err := c.Shortcut(Outside(ctx))
+		if err != nil && !errors.Is(err, ErrSkipped) {
+			return err
+		}
+		if shortcut != nil {
+			ways = slices.Insert(ways, 0, shortcut)
+		}
+	}
+	err := r.admit(ctx, c, ways, false)
+	if failure := new(Failure); errors.As(err, &failure) && failure.OutOfMemory && ctx.Err() == nil {
+		r.Warn(c.Subject + " was killed, most likely for lack of memory; trying it again alone")
+		err = r.admit(ctx, c, ways, true)
+	}
+	if failure := new(Failure); errors.As(err, &failure) && c.Optional {
+		r.Log().Info("an optional action failed", "action", c.ID(), "output", c.record.Output)
+		c.record.Status, c.record.Output = Ran, ""
+		return nil
+	}
+	if err != nil {
+		r.halt(c.Label)
+	}
+	return err
+}
