@@ -48,14 +48,6 @@ func (n *notes) add(q question, answer string) {
 	n.answers[q] = answer
 }
 
-func (n *notes) drop(path string) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	for _, ask := range []string{askContent, askKind, askStat} {
-		delete(n.answers, question{ask, path})
-	}
-}
-
 func digestAnswer(digest cache.Digest, err error) string {
 	if err != nil {
 		return kindAbsent

@@ -163,9 +163,6 @@ func (v *View) LookPath(name string) (string, bool) {
 func (v *View) Forget(path string) {
 	for ; path != ""; path = parentOf(path) {
 		v.nodes.Delete(path)
-		for view := v; view != nil; view = view.parent {
-			view.notes.drop(path)
-		}
 	}
 	v.generation.Add(1)
 }

@@ -131,15 +131,20 @@ func (r *Runner) Write(ctx context.Context, a Artifact, path string) error {
 		return nil
 	}
 	path = r.Abs(path)
-	holds := func() bool {
-		if r.view.Size(path) != a.Size {
+	holds := func(view *files.View) bool {
+		if view.Refresh(path); view.Size(path) != a.Size {
 			return false
 		}
-		digest, err := r.view.Digest(path)
-		return err == nil && digest == a.Digest && r.view.IsExecutable(path) == a.Executable
+		digest, err := view.Digest(path)
+		return err == nil && digest == a.Digest && view.IsExecutable(path) == a.Executable
 	}
-	r.view.Refresh(path)
-	if holds() {
+	// The no-op record must hear of the file as it is left, and not as it was found.
+	defer func() {
+		if !holds(r.view) {
+			r.unsettled.Store(true)
+		}
+	}()
+	if holds(r.options.Files) {
 		return nil
 	}
 	mode := map[bool]fs.FileMode{false: 0o666, true: 0o777}[a.Executable]
@@ -152,9 +157,6 @@ func (r *Runner) Write(ctx context.Context, a Artifact, path string) error {
 	})
 	if err != nil {
 		return fmt.Errorf("cannot write %s: %w", path, err)
-	}
-	if r.view.Refresh(path); !holds() { // which also puts it in the no-op record
-		r.unsettled.Store(true)
 	}
 	return nil
 }

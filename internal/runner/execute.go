@@ -18,26 +18,17 @@ import (
 	"github.com/hipbuild/hipbuild/internal/sched"
 )
 
-// worthSending is the remembered time below which an action stays on this
-// machine: a Slurm step costs about a tenth of a second.
-const worthSending = 300 * time.Millisecond
-
-// errNotElsewhere says that the executor could not run a job.
-var errNotElsewhere = errors.New("could not run on another machine")
-
-func (r *Runner) goesRemote(c *call, past memory) bool {
-	heavy := readsSource(c.Kind) || slices.Contains([]Kind{Precompile, BackEnd, DeviceLink, WholeDriver}, c.Kind)
-	return r.options.Remote != nil && heavy && !c.Local && len(c.Commands) > 0 && (past.Duration == 0 || past.Duration >= worthSending)
-}
-
 // admit waits for a slot, and tries each way to the result in turn.
 func (r *Runner) admit(ctx context.Context, c *call, ways []*Action, alone bool) error {
 	past := r.history.recall(c.Label, c.Weight)
 	wish := sched.Request{Priority: past.Tail, Memory: past.PeakMemory, Alone: alone}
-	if !alone && r.goesRemote(c, past) {
-		if err := r.inSlot(ctx, c, ways, wish, true); !errors.Is(err, errNotElsewhere) {
+	for again := !alone && r.goesRemote(c, past); again; {
+		err := r.inSlot(ctx, c, ways, wish, true)
+		if !errors.Is(err, errNotElsewhere) {
 			return err
 		}
+		r.Log().Info("not run remotely", "action", c.ID(), "error", err)
+		again, c.record.Node = errors.Is(err, process.ErrRetry), ""
 	}
 	return r.inSlot(ctx, c, ways, wish, false)
 }
@@ -120,6 +111,11 @@ func (r *Runner) execute(ctx context.Context, c *call, way *Action, remote bool)
 		}
 	}
 	c.result = Result{Output: c.record.Output, Sets: sortedSetIDs(append(r.storeSets(consulted.Sets), consulted.Stored...))}
+	if remote {
+		if err := r.confirmRemote(ctx, c); err != nil {
+			return err
+		}
+	}
 	c.unrepeatable = r.whyNotStore(ctx, c, consulted, start)
 	if c.result.Files, err = r.collect(c, work); err != nil {
 		return err
@@ -197,16 +193,7 @@ func (r *Runner) runCommands(ctx context.Context, c *call, way *Action, work str
 // runJob also returns the position of the last command that ran.
 func (r *Runner) runJob(ctx context.Context, c *call, job process.Job, remote bool) (total process.Outcome, last int, err error) {
 	if remote {
-		job.Verify = map[string]cache.Digest{}
-		for _, set := range c.known {
-			for _, path := range set.Read {
-				job.Verify[r.Abs(path)], _ = r.view.Digest(r.Abs(path))
-			}
-		}
-		if total, c.record.Node, err = r.options.Remote.Execute(ctx, job); err != nil && ctx.Err() == nil {
-			r.Log().Info("running here instead", "action", c.ID(), "error", err)
-			c.record.Node, err = "", errNotElsewhere
-		}
+		total, err = r.runRemotely(ctx, c, job)
 		return total, len(job.Commands) - 1, err
 	}
 	for i, command := range job.Commands {

@@ -3,7 +3,6 @@ package runner
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -48,24 +47,28 @@ func (r *Runner) lookup(ctx context.Context, q request, alsoRemote bool) *hit {
 	r.lookups <- struct{}{}
 	defer func() { <-r.lookups }()
 	local := r.options.Cache.Get
-	if found := r.lookupIn(ctx, q, local, local); found != nil || !alsoRemote {
+	if found := r.lookupIn(ctx, q, local); found != nil || !alsoRemote {
 		return found
 	}
 	remote := func(key cache.Key) (cache.Entry, bool) { return r.options.Cache.GetRemote(ctx, key) }
-	return r.lookupIn(ctx, q, remote, remote)
+	found := r.lookupIn(ctx, q, remote)
+	if found != nil && q.discovers && !slices.ContainsFunc(readCandidates(local, q.key), sameSets(found.sets)) {
+		r.noteCacheError(r.addCandidate(q.key, found.sets))
+	}
+	return found
 }
 
-func (r *Runner) lookupIn(ctx context.Context, q request, getCandidates, getResult getter) *hit {
+func (r *Runner) lookupIn(ctx context.Context, q request, get getter) *hit {
 	candidates := [][]SetID{nil}
 	if q.discovers {
-		candidates = readCandidates(getCandidates, q.key)
+		candidates = readCandidates(get, q.key)
 	}
 	for _, sets := range candidates {
 		key, _, err := r.resultKey(ctx, q.key, sets, false)
 		if err != nil {
 			continue
 		}
-		if entry, ok := getResult(key); ok {
+		if entry, ok := get(key); ok {
 			if found := r.accept(ctx, q, entry); found != nil {
 				found.key, found.sets = key, sets
 				return found
@@ -134,10 +137,14 @@ func readCandidates(get getter, key cache.Key) (candidates [][]SetID) {
 	return candidates
 }
 
+func sameSets(sets []SetID) func([]SetID) bool {
+	return func(other []SetID) bool { return slices.Equal(other, sets) }
+}
+
 // addCandidate can lose a race with another build, which costs a miss and no more.
 func (r *Runner) addCandidate(key cache.Key, sets []SetID) error {
 	known := readCandidates(r.options.Cache.Get, key)
-	known = slices.DeleteFunc(known, func(other []SetID) bool { return slices.Equal(other, sets) })
+	known = slices.DeleteFunc(known, sameSets(sets))
 	known = append([][]SetID{sets}, known[:min(len(known), maxCandidates-1)]...)
 
 	var entry cache.Entry
@@ -176,9 +183,9 @@ func (r *Runner) store(ctx context.Context, q request, result Result, data outco
 	return key
 }
 
+// noteCacheError only logs: the cache tells the user itself.
 func (r *Runner) noteCacheError(err error) {
 	if err != nil {
 		r.Log().Debug("not stored", "error", err)
-		r.Warn(fmt.Sprintf("cannot write to the cache in %s; building without storing results", r.options.Cache.Dir()))
 	}
 }

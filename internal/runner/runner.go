@@ -148,11 +148,10 @@ func newRunner(o Options, past *history) *Runner {
 	r.remote = r.lazyScheduler(func() sched.Options { return counter(o.Remote.Slots()) })
 	// Enough sources are open to keep every slot fed; the rest hold no memory yet.
 	r.openGroups = r.lazyScheduler(func() sched.Options {
-		slots := max(o.Jobs, sched.Cores())
 		if o.Remote != nil {
-			slots += o.Remote.Slots()
+			return counter(4096) // asking for its slots would wait for an allocation
 		}
-		return counter(max(64, 4*slots))
+		return counter(max(64, 4*o.Jobs, 4*sched.Cores()))
 	})
 	return r
 }

@@ -26,8 +26,8 @@ type scratch struct {
 }
 
 const (
-	scratchPrefix = "build-"
-	failedPrefix  = "failed-"
+	scratchPrefix = "hipbuild-run-"
+	failedPrefix  = "hipbuild-failed-"
 )
 
 func newScratch(o Options) *scratch {

@@ -1,0 +1,96 @@
+package includes
+
+import (
+	"regexp"
+	"strings"
+	"sync"
+)
+
+// facts is what a file's text says about the files and clocks that it may
+// consult, in any branch of its conditionals.
+type facts struct {
+	named []Header // included, embedded or tested for
+	// mentioned look like headers' names in macros and conditions. They count
+	// only where some file tests for a header through a macro.
+	mentioned       []Header
+	includesByMacro bool
+	testsByMacro    bool
+	assembled       []string // named by .incbin or .include
+	usesClock       string   // the macro, if SOURCE_DATE_EPOCH would fix its value
+	unrepeatable    string
+}
+
+// Patterns are compiled on first use: a cache hit needs none.
+var (
+	headerLike = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`<[\w./+-]+>|"[^"\\%]{1,200}"`) })
+	asmFile    = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\s*\\?"([^"\\]+)\\?"`) })
+)
+
+func scan(source []byte) *facts {
+	f, text := &facts{}, withoutComments(source)
+	for _, line := range linesOf(text) {
+		switch line.Directive {
+		case "include", "include_next", "import", "embed":
+			header, literal := ParseHeader(line.Text)
+			if f.includesByMacro = f.includesByMacro || !literal; literal {
+				f.named = append(f.named, header)
+			}
+		case "if", "elif", "define":
+			f.scanCondition(line)
+		}
+	}
+	for _, macro := range []string{"__DATE__", "__TIME__"} {
+		if strings.Contains(text, macro) {
+			f.usesClock = macro
+		}
+	}
+	if strings.Contains(text, "__TIMESTAMP__") {
+		f.unrepeatable = "__TIMESTAMP__"
+	}
+	for _, directive := range []string{".incbin", ".include"} {
+		f.scanAssembly(text, directive)
+	}
+	return f
+}
+
+func (f *facts) scanCondition(line Line) {
+	if strings.ContainsAny(line.Text, `<"`) {
+		for _, match := range headerLike().FindAllString(line.Text, -1) {
+			header, _ := ParseHeader(match)
+			f.mentioned = append(f.mentioned, header)
+		}
+	}
+	for _, test := range []string{"__has_include", "__has_embed"} {
+		for _, after := range strings.Split(line.Text, test)[1:] {
+			argument, called := strings.CutPrefix(strings.TrimSpace(strings.TrimPrefix(after, "_next")), "(")
+			argument = strings.TrimSpace(argument)
+			if header, literal := ParseHeader(argument); called && literal {
+				f.named = append(f.named, header)
+			} else if called || line.Directive == "define" {
+				f.testsByMacro = true
+			}
+			if called && strings.HasPrefix(strings.TrimLeftFunc(argument, isWordRune), "(") {
+				f.unrepeatable = "__has_include of a computed name"
+			}
+		}
+	}
+}
+
+func (f *facts) scanAssembly(text, directive string) {
+	parts := strings.Split(text, directive)
+	for i, after := range parts[1:] {
+		before := parts[i]
+		isMember := before != "" && isWordRune(rune(before[len(before)-1])) && !strings.HasSuffix(before, `\n`) && !strings.HasSuffix(before, `\t`)
+		if isMember || after != "" && isWordRune(rune(after[0])) {
+			continue
+		}
+		if match := asmFile().FindStringSubmatch(after); match != nil {
+			f.assembled = append(f.assembled, strings.Clone(match[1]))
+		} else if directive == ".incbin" {
+			f.unrepeatable = AssemblesUnknownFile
+		}
+	}
+}
+
+// AssemblesUnknownFile is the reason for not storing a compile whose .incbin has a computed name.
+const AssemblesUnknownFile = ".incbin of a computed name"

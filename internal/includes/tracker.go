@@ -1,0 +1,181 @@
+package includes
+
+import (
+	"cmp"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/hipbuild/hipbuild/cache"
+	"github.com/hipbuild/hipbuild/internal/files"
+	"github.com/hipbuild/hipbuild/internal/runner"
+)
+
+// Tracker completes dependency files. It scans each file once a build, and is
+// safe for concurrent use.
+//
+// A dependency file lists what was found, and not where the search passed
+// first. The tracker probes every name under every folder, whatever their
+// order: that can cost a needless miss, where a model of the order could go stale.
+type Tracker struct {
+	runner *runner.Runner
+	facts  sync.Map // content digest to a func() (*facts, error)
+	shared sync.Map // digest of paths and folders to a runner.SetID
+}
+
+// NewTracker returns a tracker for one build.
+func NewTracker(r *runner.Runner) *Tracker { return &Tracker{runner: r} }
+
+type file struct {
+	path string
+	*facts
+}
+
+func (t *Tracker) load(read []string) ([]file, error) {
+	loaded := make([]file, len(read))
+	for i, reported := range read {
+		path := t.runner.Portable(normalDir(reported))
+		digest, err := t.runner.Files().Digest(t.runner.Abs(path))
+		if err != nil {
+			return nil, err
+		}
+		get, ok := t.facts.Load(digest)
+		if !ok {
+			get, _ = t.facts.LoadOrStore(digest, sync.OnceValues(func() (*facts, error) {
+				source, err := t.runner.Files().ReadFile(t.runner.Abs(path))
+				return scan(source), err
+			}))
+		}
+		found, err := get.(func() (*facts, error))()
+		if err != nil {
+			return nil, err
+		}
+		loaded[i] = file{path, found}
+	}
+	return loaded, nil
+}
+
+// Consulted takes the files that a compile in the project's folder read, the
+// folders that it searched, and the names that it was forced to include.
+func (t *Tracker) Consulted(read, searchDirs []string, forced ...string) (runner.Consulted, error) {
+	loaded, err := t.load(read)
+	if err != nil {
+		// A header vanished after the compiler read it. The object is good, but of no known state.
+		return runner.Consulted{Unrepeatable: "a file changed during the run"}, nil //nolint:nilerr // see above
+	}
+	var consulted runner.Consulted
+	s := search{}
+	for _, dir := range searchDirs {
+		s.dirs = append(s.dirs, t.runner.Portable(normalDir(dir)))
+	}
+	var system, project []file
+	for _, f := range loaded {
+		s.byMacro = s.byMacro || f.testsByMacro
+		if f.includesByMacro || f.testsByMacro {
+			s.dirs = append(s.dirs, DirOf(f.path)) // a macro may stand for any quoted name
+		}
+		consulted.Unrepeatable = cmp.Or(consulted.Unrepeatable, f.unrepeatable)
+		if f.usesClock != "" && t.runner.Files().Getenv("SOURCE_DATE_EPOCH") == "" {
+			consulted.Unrepeatable = cmp.Or(consulted.Unrepeatable, f.usesClock)
+		}
+		if filepath.IsAbs(f.path) {
+			system = append(system, f)
+		} else {
+			project = append(project, f)
+		}
+	}
+	s.dirs = slices.Compact(slices.Sorted(slices.Values(s.dirs)))
+
+	own := s.setOf(project)
+	for _, name := range forced {
+		own.Probed = append(own.Probed, t.runner.Portable(name)) // the current folder is searched first
+	}
+	for _, path := range assembledCandidates(loaded, s.dirs) {
+		if own.Probed = append(own.Probed, path); t.runner.Files().Exists(t.runner.Abs(path)) {
+			own.Read = append(own.Read, path)
+		}
+	}
+	consulted.Sets = []runner.Set{own}
+	if len(system) > 0 {
+		consulted.Stored = []runner.SetID{t.sharedSet(s, system)}
+	}
+	return consulted, nil
+}
+
+// Assembled returns the places of the files that the sources' inline assembly
+// names, and whether that is all of them. Whoever turns their IR into machine
+// code later reads these files again.
+func (t *Tracker) Assembled(read, searchDirs []string) (paths []string, complete bool) {
+	loaded, err := t.load(read)
+	unknown := slices.ContainsFunc(loaded, func(f file) bool { return f.unrepeatable == AssemblesUnknownFile })
+	return assembledCandidates(loaded, searchDirs), err == nil && !unknown
+}
+
+func assembledCandidates(loaded []file, dirs []string) (paths []string) {
+	for _, f := range loaded {
+		for _, name := range f.assembled {
+			for _, dir := range append([]string{"."}, dirs...) {
+				paths = append(paths, Join(dir, name))
+			}
+		}
+	}
+	return paths
+}
+
+// sharedSet spares each source the thousands of probes for the toolchain's headers.
+func (t *Tracker) sharedSet(s search, system []file) runner.SetID {
+	fields := append([]string{strconv.FormatBool(s.byMacro), strconv.Itoa(len(s.dirs))}, s.dirs...)
+	for _, f := range system {
+		fields = append(fields, f.path)
+	}
+	key := cache.Sum(files.EncodeFields(fields))
+	id, ok := t.shared.Load(key)
+	if !ok {
+		id, _ = t.shared.LoadOrStore(key, t.runner.StoreSet(s.setOf(system)))
+	}
+	return id.(runner.SetID)
+}
+
+type search struct {
+	dirs    []string
+	byMacro bool
+}
+
+func (s search) setOf(loaded []file) runner.Set {
+	var set runner.Set
+	names, probed := map[string]bool{}, map[string]bool{}
+	for _, f := range loaded {
+		set.Read = append(set.Read, f.path)
+		// Its name may have come from a macro, so take it from the path as well.
+		for _, dir := range s.dirs {
+			if name, inside := strings.CutPrefix(f.path, dir+"/"); inside {
+				names[name] = true
+			} else if dir == "." && !filepath.IsAbs(f.path) {
+				names[f.path] = true
+			}
+		}
+		headers := f.named
+		if s.byMacro {
+			headers = slices.Concat(headers, f.mentioned)
+		}
+		for _, header := range headers {
+			if names[header.Name] = true; header.Quoted {
+				probed[Join(DirOf(f.path), header.Name)] = true
+			}
+		}
+	}
+	for name := range names {
+		for _, dir := range s.dirs {
+			probed[Join(dir, name)] = true
+		}
+	}
+	for _, path := range set.Read {
+		delete(probed, path)
+	}
+	for path := range probed {
+		set.Probed = append(set.Probed, path)
+	}
+	return set
+}
