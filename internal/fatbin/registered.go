@@ -163,7 +163,7 @@ func (r *references) match(name []byte) bool {
 	}
 	return slices.ContainsFunc(r.patterns, func(pattern string) bool {
 		matched, _ := path.Match(pattern, string(name))
-		return matched
+		return matched && strings.HasSuffix(Demangle(string(name)), ")") // not a variable
 	})
 }
 
