@@ -1,0 +1,117 @@
+package ui
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hipbuild/hipbuild/internal/runner"
+)
+
+const hostPass = "host"
+
+// subject is a source or an output. All its passes share their diagnostics.
+type subject struct{ vendor, target, name string }
+
+func subjectOf(r *runner.Record) subject { return subject{r.Vendor, r.Target, r.Subject} }
+
+// message is a diagnostic with the passes that gave it.
+type message struct {
+	text   string
+	passes []string
+	shown  int // how many of the passes have been named
+}
+
+type messageKey struct {
+	text       string
+	occurrence int // one pass may say the same thing twice
+}
+
+// messages merges what the passes of one subject say.
+type messages struct {
+	all       []*message
+	byKey     map[messageKey]*message
+	held      bool
+	lastHeard time.Time
+}
+
+func (m *messages) add(r *runner.Record) {
+	if m.byKey == nil {
+		m.byKey = map[messageKey]*message{}
+	}
+	m.held = true
+	occurrences := map[[2]string]int{}
+	for _, d := range split(r.Output) {
+		pass := cmp.Or(r.Arch, d.pass, passOf(r))
+		key := messageKey{text: strings.Join(d.key, "\n")}
+		if pass != "" { // otherwise the output may be that of several passes
+			key.occurrence = occurrences[[2]string{pass, key.text}]
+			occurrences[[2]string{pass, key.text}]++
+		}
+		merged := m.byKey[key]
+		if merged == nil {
+			merged = &message{text: strings.TrimSuffix(strings.Join(d.lines, ""), "\n") + "\n"}
+			m.byKey[key] = merged
+			m.all = append(m.all, merged)
+		}
+		if !slices.Contains(merged.passes, pass) {
+			merged.passes = append(merged.passes, pass)
+		}
+	}
+}
+
+// passOf names the pass of a record that has no arch, if it is known to be the host's.
+func passOf(r *runner.Record) string {
+	isPass := r.Kind == runner.Compile || r.Kind == runner.Preprocess || r.Kind == runner.Precompile
+	if isPass && r.Commands != nil {
+		return hostPass
+	}
+	return ""
+}
+
+// show prints what is new, under a heading wherever the passes change.
+func (m *messages) show(to *screen, s subject) {
+	var out strings.Builder
+	var heading string
+	var late []string
+	repeated := 0
+	for _, msg := range m.all {
+		switch {
+		case msg.shown == 0:
+			if next := headingOf(s, msg.passes); next != heading {
+				heading = next
+				out.WriteString(to.paint(bold, heading) + "\n")
+			}
+			out.WriteString(msg.text)
+		case msg.shown < len(msg.passes):
+			late = append(late, msg.passes[msg.shown:]...)
+			repeated++
+		}
+		msg.shown = len(msg.passes)
+	}
+	if repeated > 0 {
+		out.WriteString(to.paint(bold, headingOf(s, late)) + " " + count(repeated, "message") + " as above\n")
+	}
+	if out.Len() > 0 {
+		to.print(out.String())
+	}
+	m.held = false
+}
+
+func headingOf(s subject, passes []string) string {
+	names := slices.DeleteFunc(slices.Clone(passes), func(pass string) bool { return pass == "" || pass == hostPass })
+	slices.Sort(names)
+	names = slices.Compact(names)
+	switch {
+	case len(names) > 0 && slices.Contains(passes, hostPass):
+		names = append(names, hostPass)
+	case slices.Contains(passes, hostPass):
+		names = []string{strings.TrimSpace(s.vendor + " " + hostPass)}
+	case len(names) == 0 && s.vendor != "":
+		names = []string{s.vendor}
+	case len(names) == 0:
+		return printable(s.name) + ":"
+	}
+	return printable(s.name) + " (" + strings.Join(names, ", ") + "):"
+}

@@ -1,0 +1,54 @@
+package ui
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+
+	"github.com/hipbuild/hipbuild/internal/runner"
+)
+
+// Describe names an action, as in "front-end src/a.hip (gfx90a)".
+func Describe(l runner.Label) string {
+	text := string(l.Kind) + " " + printable(l.Subject)
+	switch {
+	case l.Arch != "":
+		text += " (" + l.Arch + ")"
+	case l.Vendor != "":
+		text += " (" + l.Vendor + " host)"
+	}
+	return text
+}
+
+// Quote writes a command so that a POSIX shell reads the same arguments back.
+func Quote(args []string) string {
+	words := make([]string, len(args))
+	for i, arg := range args {
+		words[i] = arg
+		if arg == "" || strings.ContainsFunc(arg, needsQuotes) {
+			words[i] = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+func needsQuotes(r rune) bool {
+	return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("@%+=:,./_-", r)
+}
+
+// printable keeps a file's name from moving the cursor.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return '?'
+		}
+		return r
+	}, text)
+}
+
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}
