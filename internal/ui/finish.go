@@ -1,7 +1,6 @@
 package ui
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -78,18 +77,16 @@ func sortErrors(err error) (failures []*runner.Failure, others []error) {
 
 // showFailures speaks once for all the failed passes of a subject.
 func (p *Progress) showFailures(s subject, failures []*runner.Failure) {
-	var passes []string
 	var explained []string
 	var text string
 	for _, f := range failures {
-		passes = append(passes, cmp.Or(f.Arch, passOf(f.Record)))
 		if h, ok := hintFor(f); ok && !slices.Contains(explained, h.cause) {
 			explained = append(explained, h.cause)
 			text += fmt.Sprintf("%s %s\n%s %s\n", p.screen.paint(cyan, "cause:"), h.cause, p.screen.paint(cyan, "cure:"), h.cure)
 		}
 	}
 	first := failures[0]
-	text += fmt.Sprintf("%s %s %s ended with status %d\n", p.screen.paint(red, "failed:"), headingOf(s, passes), first.Kind, first.ExitCode)
+	text += fmt.Sprintf("%s %s %s ended with status %d\n", p.screen.paint(red, "failed:"), headingOf(s, p.failedPasses[s]), first.Kind, first.ExitCode)
 	if len(first.Reproduce) > 0 {
 		command := Quote(first.Reproduce)
 		if first.Dir != "" {

@@ -61,13 +61,12 @@ func (m *messages) add(r *runner.Record) {
 	}
 }
 
-// passOf names the pass of a record that has no arch, if it is known to be the host's.
+// passOf is a record's arch, or the host if it is a pass over a source, or else empty.
 func passOf(r *runner.Record) string {
-	isPass := r.Kind == runner.Compile || r.Kind == runner.Preprocess || r.Kind == runner.Precompile
-	if isPass && r.Commands != nil {
+	if r.Arch == "" && slices.Contains([]runner.Kind{runner.Precompile, runner.Preprocess, runner.FrontEnd, runner.Compile}, r.Kind) {
 		return hostPass
 	}
-	return ""
+	return r.Arch
 }
 
 // show prints what is new, under a heading wherever the passes change.
@@ -106,8 +105,8 @@ func headingOf(s subject, passes []string) string {
 	switch {
 	case len(names) > 0 && slices.Contains(passes, hostPass):
 		names = append(names, hostPass)
-	case slices.Contains(passes, hostPass):
-		names = []string{strings.TrimSpace(s.vendor + " " + hostPass)}
+	case slices.Contains(passes, hostPass) && s.vendor != "":
+		names = []string{s.vendor + " " + hostPass}
 	case len(names) == 0 && s.vendor != "":
 		names = []string{s.vendor}
 	case len(names) == 0:

@@ -3,6 +3,7 @@
 package ui
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -18,6 +19,8 @@ type Options struct {
 	Verbose bool // each command as it starts
 	Explain bool // why each action runs
 	Quiet   bool // only the tools' words, warnings and failures
+	// Root and BuildDir replace the runner's marks in the commands that Verbose shows.
+	Root, BuildDir string
 }
 
 const (
@@ -31,29 +34,31 @@ type Progress struct {
 	options Options
 	begun   time.Time
 
-	mu       sync.Mutex
-	screen   *screen
-	queued   map[*runner.Record]bool
-	running  []*runner.Record // oldest first
-	done     int
-	pending  map[subject]int // queued or running actions
-	messages map[subject]*messages
-	held     []subject // those with something to show, in order of arrival
-	warned   map[string]bool
-	timer    *time.Timer
-	finished bool
+	mu           sync.Mutex
+	screen       *screen
+	queued       map[*runner.Record]bool
+	running      []*runner.Record // oldest first
+	done         int
+	pending      map[subject]int // queued or running actions
+	messages     map[subject]*messages
+	held         []subject // those with something to show, in order of arrival
+	failedPasses map[subject][]string
+	warned       map[string]bool
+	timer        *time.Timer
+	finished     bool
 }
 
 // New returns a Progress that writes to w. Call Finish when the build ends.
 func New(w io.Writer, o Options) *Progress {
 	return &Progress{
-		options:  o,
-		begun:    time.Now(),
-		screen:   newScreen(w),
-		queued:   map[*runner.Record]bool{},
-		pending:  map[subject]int{},
-		messages: map[subject]*messages{},
-		warned:   map[string]bool{},
+		options:      o,
+		begun:        time.Now(),
+		screen:       newScreen(w),
+		queued:       map[*runner.Record]bool{},
+		pending:      map[subject]int{},
+		messages:     map[subject]*messages{},
+		failedPasses: map[subject][]string{},
+		warned:       map[string]bool{},
 	}
 }
 
@@ -86,7 +91,12 @@ func (p *Progress) Started(r *runner.Record) {
 		}
 	}
 	if p.options.Verbose {
+		marks := strings.NewReplacer(runner.Root, cmp.Or(p.options.Root, "."), runner.Build, cmp.Or(p.options.BuildDir, runner.Build))
 		for _, command := range r.Commands {
+			command = slices.Clone(command)
+			for i := range command {
+				command[i] = marks.Replace(command[i])
+			}
 			p.screen.print(Quote(command))
 		}
 	}
@@ -107,6 +117,9 @@ func (p *Progress) Finished(r *runner.Record) {
 		if !p.options.Quiet && !p.screen.live && (r.Status == runner.Ran || r.Status == runner.Failed) {
 			p.screen.print(p.counter() + Describe(r.Label) + ending(r))
 		}
+	}
+	if r.Status == runner.Failed {
+		p.failedPasses[s] = append(p.failedPasses[s], passOf(r))
 	}
 	if strings.TrimSpace(r.Output) != "" {
 		if p.messages[s] == nil {
