@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/diag"
 	"github.com/hipbuild/hipbuild/internal/files"
 )
@@ -19,6 +20,8 @@ const (
 	// oldestClang is the first whose new offload driver links HIP. An older one
 	// is used only where the user names it or it belongs to a ROCm.
 	oldestClang = 19
+	// spirvClang is the first upstream release that builds SPIR-V by itself.
+	spirvClang = 22
 	// newestClang bounds the search for names such as clang++-22.
 	newestClang = 30
 )
@@ -89,9 +92,9 @@ func chooseClang(ctx context.Context, v *files.View, override, root string, proc
 		}
 	}
 	if newest.Compiler != "" {
-		return clang{}, newest.tooOld(newest.unknown(processors))
+		return clang{}, newest.refuse(newest.unknown(processors), chosenByUser)
 	}
-	missing := notFoundf("no compiler for AMD GPUs: install ROCm, or clang %d or later", oldestClang)
+	missing := absent(InstallClang(oldestClang), "no compiler for AMD GPUs: it takes ROCm, or clang %d or later", oldestClang)
 	return clang{}, errors.Join(append([]error{missing}, failures...)...)
 }
 
@@ -155,19 +158,25 @@ func (c *clang) unknown(processors []string) string {
 	return ""
 }
 
-func (c *clang) tooOld(processor string) error {
-	who := fmt.Sprintf("compiler too old: %s (clang %s)", c.Compiler, c.Version)
-	if processor == spirv {
-		return diag.Usagef("%s cannot build %s, which needs clang 22 or later, or ROCm 6.4 or later", who, spirv)
+func (c *clang) refuse(processor string, chosenByUser bool) error {
+	who := fmt.Sprintf("%s (clang %s)", c.Compiler, c.Version)
+	what := fmt.Sprintf("compiler too old: %s does not know %s", who, processor)
+	if target, _ := gpu.ParseTarget(processor); processor == spirv {
+		what = fmt.Sprintf("compiler too old: %s cannot build %s, which needs clang %d or later, or ROCm 6.4 or later", who, spirv, spirvClang)
+	} else if !target.Known() {
+		return unknownArch(who, processor)
 	}
-	return diag.Usagef("%s does not know %s; install a newer ROCm or clang%s", who, processor, orMisspelt(processor, c.Archs))
+	cure := InstallClang(max(spirvClang, c.Major+1))
+	if chosenByUser {
+		cure = "export ROCM_PATH=NEWER_ROCM, or name a newer compiler under [toolchain.amd]"
+	}
+	return diag.Usage(&Problem{What: what, Cure: cure})
 }
 
-func orMisspelt(arch string, known []string) string {
-	if closest := diag.Closest(arch, known); closest != "" {
-		return fmt.Sprintf(", or did you mean %q?", closest)
-	}
-	return ""
+// unknownArch refuses an arch that neither the compiler nor the catalog has heard of.
+func unknownArch(who, arch string) error {
+	hint := cmp.Or(gpu.Suggest(arch), "check the spelling.")
+	return diag.Usagef("%s does not know %s; %s If that GPU exists, the compiler is too old for it", who, arch, hint)
 }
 
 func completeAMD(v *files.View, c clang, root string, o Overrides, processors []string) (*AMD, error) {

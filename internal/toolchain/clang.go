@@ -49,7 +49,7 @@ func describeClang(ctx context.Context, v *files.View, path string) (clang, erro
 
 		// AMD's builds bring their translator, from ROCm 6.4; upstream has a back end from 22.
 		translator := c.Major >= 19 && v.Exists(filepath.Join(c.BinDir, "amd-llvm-spirv"))
-		c.SPIRVBackend = !translator && c.Major >= 22
+		c.SPIRVBackend = !translator && c.Major >= spirvClang
 		c.SPIRV = translator || c.SPIRVBackend
 		return c, ctx.Err()
 	})

@@ -26,6 +26,10 @@ func findDeviceLibs(v *files.View, c clang, root, override string, processors []
 		dirs = deviceLibDirs(v, c, root)
 	}
 
+	cure := installDeviceLibs(v)
+	if prefix := filepath.Join(Prefixes(v), "rocm-device-libs"); len(dirs) == 1 || v.Exists(prefix) {
+		cure = "export HIP_DEVICE_LIB_PATH=NEWER_ROCM/" + bitcodeDir // installing that would change nothing
+	}
 	var lacking error
 	for _, dir := range dirs {
 		if firstHolding(v, "ocml.bc", dir) == "" {
@@ -37,10 +41,12 @@ func findDeviceLibs(v *files.View, c clang, root, override string, processors []
 		if missing < 0 {
 			return dir, nil
 		}
-		lacking = cmp.Or(lacking, fmt.Errorf(
-			"the device libraries in %s are too old for %s; `hipbuild doctor` tells how to get newer ones", dir, processors[missing]))
+		lacking = cmp.Or(lacking, error(&Problem{
+			What: fmt.Sprintf("the device libraries in %s are too old for %s", dir, processors[missing]),
+			Cure: cure,
+		}))
 	}
-	return "", cmp.Or(lacking, notFoundf("ROCm's device libraries were not found: install rocm-device-libs"))
+	return "", cmp.Or(lacking, absent(cure, "ROCm's device libraries were not found"))
 }
 
 func deviceLibDirs(v *files.View, c clang, root string) []string {

@@ -17,7 +17,7 @@ const (
 
 // namedROCm returns the installation that the user named, or "" if none is.
 func namedROCm(v *files.View, override string) (string, error) {
-	for _, named := range []struct{ by, dir string }{{"rocm", override}, {"ROCM_PATH", v.Getenv("ROCM_PATH")}} {
+	for _, named := range []struct{ by, dir string }{{"[toolchain.amd] rocm", override}, {"ROCM_PATH", v.Getenv("ROCM_PATH")}} {
 		if named.dir == "" {
 			continue
 		}
@@ -26,7 +26,11 @@ func namedROCm(v *files.View, override string) (string, error) {
 			return "", err
 		}
 		if firstHolding(v, hipVersionHeader, dir) == "" {
-			return "", diag.Usagef("%s names %s, which has no %s", named.by, named.dir, hipVersionHeader)
+			what := fmt.Sprintf("%s names %s, which has no %s", named.by, named.dir, hipVersionHeader)
+			if named.dir == override {
+				return "", diag.Usagef("%s", what)
+			}
+			return "", &Problem{What: what, Cure: "unset ROCM_PATH"}
 		}
 		return dir, nil
 	}
@@ -44,7 +48,7 @@ func namedROCm(v *files.View, override string) (string, error) {
 func anyROCm(v *files.View, likely ...string) (string, error) {
 	root := firstHolding(v, hipVersionHeader, append(likely, defaultROCm, "/usr/local", systemPrefix)...)
 	if root == "" {
-		return "", notFoundf("HIP's headers were not found: set ROCM_PATH, or install libamdhip64-dev")
+		return "", absent(installHIP(), "HIP's headers were not found; if ROCm is installed, set ROCM_PATH")
 	}
 	return root, nil
 }
@@ -69,12 +73,4 @@ func libDirs(prefix string) []string {
 		multiarch = "aarch64-linux-gnu"
 	}
 	return []string{filepath.Join(prefix, "lib"), filepath.Join(prefix, "lib64"), filepath.Join(prefix, "lib", multiarch)}
-}
-
-type notFoundError struct{ error }
-
-func (notFoundError) Is(target error) bool { return target == ErrNotFound }
-
-func notFoundf(format string, args ...any) error {
-	return notFoundError{fmt.Errorf(format+"; `hipbuild doctor` tells more", args...)}
 }

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/diag"
 	"github.com/hipbuild/hipbuild/internal/files"
 )
@@ -22,12 +23,6 @@ func FindNVIDIA(ctx context.Context, v *files.View, o Overrides, archs []string)
 		n, err := chooseNVCC(ctx, v, o, archs)
 		if err != nil {
 			return nil, err
-		}
-		if n.HostCompiler == "" {
-			return nil, notFoundf("nvcc needs a host compiler: install g++")
-		}
-		if n.IncludeDir == "" || n.LibDir == "" {
-			return nil, notFoundf("%s has no CUDA runtime (cuda_runtime.h, libcudart_static.a) beside it", n.Compiler)
 		}
 		if o.HostCompiler != "" {
 			n.Flags = []string{"-ccbin", n.HostCompiler}
@@ -53,20 +48,23 @@ func chooseNVCC(ctx context.Context, v *files.View, o Overrides, archs []string)
 		}
 	}
 
-	var refusals, failures []error
+	var refusal error
+	var failures []error
 	for path := range candidates {
 		n, err := describeNVCC(ctx, v, path, host)
 		if err != nil {
 			v.Touch(path)
 			failures = append(failures, err)
-		} else if err := n.checkArchs(archs); err != nil {
-			refusals = append(refusals, err)
+		} else if err := n.checkArchs(v, archs); err != nil {
+			refusal = cmp.Or(refusal, err)
+		} else if err := n.checkRuntime(v); err != nil {
+			failures = append(failures, err)
 		} else {
 			return n, nil
 		}
 	}
-	return nil, cmp.Or(ctx.Err(), errors.Join(refusals...), errors.Join(failures...),
-		notFoundf("no compiler for NVIDIA GPUs: install CUDA, or set CUDA_PATH"))
+	return nil, cmp.Or(ctx.Err(), refusal, errors.Join(failures...),
+		absent(InstallCUDA(v, 12), "no compiler for NVIDIA GPUs; if CUDA is installed, set CUDA_PATH"))
 }
 
 // installedNVCCs yields each nvcc once, best first. One that the environment names is the only one.
@@ -115,8 +113,8 @@ func describeNVCC(ctx context.Context, v *files.View, path, host string) (*NVIDI
 		dryRun := []string{"--dryrun", "-x", "cu", "-c", os.DevNull}
 		if host != "" {
 			dryRun = append(dryRun, "-ccbin", host)
-		} else {
-			n.HostCompiler = defaultHostCompiler(v)
+		} else if n.HostCompiler = defaultHostCompiler(v); n.HostCompiler == "" {
+			return nil, absent(AptInstall("g++"), "%s has no host compiler", path)
 		}
 		profile, err := ask(ctx, path, dryRun...)
 		if err != nil {
@@ -151,7 +149,14 @@ func (n *NVIDIA) readProfile(v *files.View, profile string) {
 	n.LibDir = firstHolding(v, "libcudart_static.a", append(dirs("LIBRARIES", "-L"), libDirs(systemPrefix)...)...)
 }
 
-func (n *NVIDIA) checkArchs(archs []string) error {
+func (n *NVIDIA) checkRuntime(v *files.View) error {
+	if n.IncludeDir == "" || n.LibDir == "" {
+		return absent(InstallCUDA(v, 12), "%s has no CUDA runtime (cuda_runtime.h, libcudart_static.a) beside it", n.Compiler)
+	}
+	return nil
+}
+
+func (n *NVIDIA) checkArchs(v *files.View, archs []string) error {
 	for _, arch := range archs {
 		number := capture(`_(\d+)`, arch)
 		if slices.Contains(n.Archs, "sm_"+number) {
@@ -161,13 +166,13 @@ func (n *NVIDIA) checkArchs(archs []string) error {
 		newer := func(known string) bool {
 			return versionPart(strings.TrimPrefix(known, "sm_"), 0) > versionPart(number, 0)
 		}
-		switch {
-		case !slices.ContainsFunc(n.Archs, newer):
-			return diag.Usagef("compiler too old: %s does not know %s; install a newer CUDA", who, arch)
+		switch target, _ := gpu.ParseTarget("sm_" + number); {
+		case !target.Known():
+			return unknownArch(who, arch)
 		case !slices.ContainsFunc(n.Archs, func(known string) bool { return !newer(known) }):
-			return diag.Usagef("compiler too new: %s has dropped %s; install an older CUDA", who, arch)
+			return diag.Usage(&Problem{What: fmt.Sprintf("compiler too new: %s has dropped %s", who, arch), Cure: InstallCUDA(v, 12)})
 		}
-		return diag.Usagef("%s does not know %s, only %s", who, arch, strings.Join(n.Archs, " "))
+		return diag.Usage(&Problem{What: fmt.Sprintf("compiler too old: %s does not know %s", who, arch), Cure: InstallCUDA(v, 13)})
 	}
 	return nil
 }
@@ -183,7 +188,7 @@ func addHIP(v *files.View, n *NVIDIA, override string) error {
 	}
 	installed := filepath.Join(root, "include")
 	if firstHolding(v, "hip/nvidia_detail", installed) == "" {
-		return notFoundf("%s has no HIP headers for NVIDIA (hip/nvidia_detail): install hip-runtime-nvidia", installed)
+		return absent(AptInstall("hip-runtime-nvidia"), "%s has no HIP headers for NVIDIA (hip/nvidia_detail)", installed)
 	}
 	if n.HIPVersion, err = hipVersion(v, root); err != nil {
 		return err

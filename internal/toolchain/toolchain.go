@@ -2,13 +2,11 @@
 package toolchain
 
 import (
-	"errors"
 	"slices"
 	"strings"
-)
 
-// ErrNotFound is wrapped by the error of a search that found no toolchain at all.
-var ErrNotFound = errors.New("toolchain not found")
+	"github.com/hipbuild/hipbuild/gpu"
+)
 
 // Overrides are the user's choices. What is empty is searched for.
 type Overrides struct {
@@ -18,7 +16,7 @@ type Overrides struct {
 	DeviceLibs   string // AMD only
 }
 
-const spirv = "amdgcnspirv"
+const spirv = gpu.SPIRV
 
 // AMD is a clang that can compile HIP, or a wrapper around one.
 type AMD struct {
