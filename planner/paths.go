@@ -12,7 +12,7 @@ import (
 
 // IncludeDir is where a plan expects the headers that hipbuild supplies, such as <hipbuild/device.h>.
 func IncludeDir(vendor gpu.Vendor) string {
-	return path.Join(runner.Build, "include", string(vendor))
+	return path.Join(runner.Build, ".hipbuild", "include", string(vendor))
 }
 
 func (p *planner) vendorDir(vendor gpu.Vendor) string {

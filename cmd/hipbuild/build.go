@@ -1,0 +1,74 @@
+package main
+
+import (
+	"cmp"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hipbuild/hipbuild/internal/build"
+)
+
+func init() { commands = append(commands, newBuildCommand) }
+
+func newBuildCommand() *cobra.Command {
+	var options build.Options
+	var asJSON bool
+	command := &cobra.Command{
+		Use:     "build [TARGET...]",
+		Short:   "Build the project, or the targets named",
+		Example: "  hipbuild build --gpus mi210,a100\n  hipbuild build --profile debug solver",
+	}
+	addBuildFlags(command, &options)
+	command.Flags().BoolVar(&asJSON, "json", false, "print the actions and outputs as JSON")
+	command.RunE = func(command *cobra.Command, targets []string) error {
+		options.Reasons = asJSON
+		var report *build.Report
+		err := withWorkspace(command, options, func(w *build.Workspace) (err error) {
+			report, err = w.Build(command.Context(), targets)
+			return err
+		})
+		if !asJSON {
+			return err
+		}
+		if report == nil {
+			report = build.FailedReport(err)
+		}
+		return cmp.Or(err, printJSON(command.OutOrStdout(), report))
+	}
+	return command
+}
+
+// addProjectFlags adds the flags that choose what is built, and where.
+func addProjectFlags(command *cobra.Command, options *build.Options) {
+	flags := command.Flags()
+	flags.StringArrayVar(&options.GPUs, "gpus", nil, "build for this `LIST` of GPUs, such as mi210,a100")
+	flags.StringVar(&options.Profile, "profile", "", "build with the profile of this `NAME` (default release)")
+	flags.StringArrayVar(&options.Set, "option", nil, "set an option of the manifest, as `K=V`")
+	flags.StringVar(&options.BuildDir, "build-dir", "", "put outputs in `DIR` (default build, beside the manifest)")
+}
+
+// addBuildFlags adds the flags of every command that builds.
+func addBuildFlags(command *cobra.Command, options *build.Options) {
+	addProjectFlags(command, options)
+	flags := command.Flags()
+	flags.IntVarP(&options.Jobs, "jobs", "j", 0, "run `N` actions at once (default make's jobserver, or every core)")
+	flags.BoolVarP(&options.KeepGoing, "keep-going", "k", false, "after a failure, build all that does not depend on it")
+	flags.BoolVarP(&options.Display.Verbose, "verbose", "v", false, "show each command")
+	flags.BoolVarP(&options.Display.Quiet, "quiet", "q", false, "show only warnings and errors")
+	flags.BoolVar(&options.Display.Explain, "explain", false, "say why each action runs")
+	flags.BoolVar(&options.Stock, "stock", false, "run each compiler's driver whole, without splitting its jobs")
+	flags.BoolVar(&options.Slurm, "slurm", false, "run the heavy actions as Slurm job steps")
+	flags.StringVar(&options.TraceFile, "trace", "", "write a Chrome trace to `FILE`")
+	flags.StringVar(&options.ReportFile, "report", "", "write an HTML report to `FILE`")
+}
+
+func withWorkspace(command *cobra.Command, options build.Options, use func(*build.Workspace) error) error {
+	options.Stderr, options.Log = os.Stderr, newLogger()
+	w, err := build.Open(command.Context(), options)
+	if err != nil {
+		return err
+	}
+	defer w.Close()
+	return use(w)
+}

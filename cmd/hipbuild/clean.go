@@ -1,0 +1,24 @@
+package main
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hipbuild/hipbuild/internal/build"
+)
+
+func init() { commands = append(commands, newCleanCommand) }
+
+func newCleanCommand() *cobra.Command {
+	options := build.Options{Stderr: os.Stderr}
+	command := &cobra.Command{
+		Use:   "clean",
+		Short: "Remove what builds have made; the cache stays",
+		Args:  cobra.NoArgs,
+		RunE:  func(command *cobra.Command, _ []string) error { return build.Clean(command.Context(), options) },
+	}
+	command.Flags().StringVar(&options.Profile, "profile", "", "remove only the outputs of the profile of this `NAME`")
+	command.Flags().StringVar(&options.BuildDir, "build-dir", "", "clean `DIR` (default build, beside the manifest)")
+	return command
+}

@@ -1,0 +1,49 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hipbuild/hipbuild/internal/build"
+	"github.com/hipbuild/hipbuild/internal/diag"
+)
+
+func init() { commands = append(commands, newRunCommand) }
+
+func newRunCommand() *cobra.Command {
+	var options build.Options
+	command := &cobra.Command{
+		Use:     "run [TARGET] [-- ARG...]",
+		Short:   "Build a program and run it",
+		Example: "  hipbuild run\n  hipbuild run solver -- --steps 100",
+	}
+	addBuildFlags(command, &options)
+	command.RunE = func(command *cobra.Command, args []string) error {
+		targets, programArgs := splitAtDash(command, args)
+		if len(targets) > 1 {
+			return diag.Usagef("run takes one target; put -- before the program's arguments")
+		}
+		var program string
+		err := withWorkspace(command, options, func(w *build.Workspace) (err error) {
+			program, err = w.BuildProgram(command.Context(), targets)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		// The program takes this process over, with its terminal, signals and exit status.
+		err = syscall.Exec(program, append([]string{program}, programArgs...), os.Environ())
+		return fmt.Errorf("cannot run %s: %w", program, err)
+	}
+	return command
+}
+
+func splitAtDash(command *cobra.Command, args []string) (before, after []string) {
+	if dash := command.ArgsLenAtDash(); dash >= 0 {
+		return args[:dash], args[dash:]
+	}
+	return args, nil
+}

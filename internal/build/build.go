@@ -1,0 +1,161 @@
+package build
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+
+	"github.com/hipbuild/hipbuild/cache"
+	"github.com/hipbuild/hipbuild/internal/report"
+	"github.com/hipbuild/hipbuild/internal/runner"
+	"github.com/hipbuild/hipbuild/internal/trace"
+	"github.com/hipbuild/hipbuild/manifest"
+	"github.com/hipbuild/hipbuild/planner"
+)
+
+// Build builds the named targets, or all. The report tells of a failed build too.
+func (w *Workspace) Build(ctx context.Context, targets []string) (*Report, error) {
+	plan, err := w.Plan(ctx, targets)
+	if err == nil {
+		err = w.FindToolchains(ctx)
+	}
+	if err != nil {
+		return w.newReport(runner.Summary{}, nil, err), err
+	}
+	summary, err := w.buildPlan(ctx, plan, len(targets) > 0)
+	result := w.newReport(summary, w.outputs(plan), err)
+	err = w.Progress.Finish(summary, err)
+	if written := w.writeTimelines(summary, result.Outputs); written != nil {
+		if err != nil {
+			w.Progress.Warn(written.Error())
+			return result, err
+		}
+		result.OK, result.Error, err = false, written.Error(), written
+	}
+	return result, err
+}
+
+func (w *Workspace) buildPlan(ctx context.Context, plan *planner.Plan, partial bool) (runner.Summary, error) {
+	signature, err := w.signature(plan)
+	if err != nil {
+		return runner.Summary{}, err
+	}
+	release, err := w.Lock(ctx)
+	if err != nil {
+		return runner.Summary{}, err
+	}
+	defer release()
+
+	// An editor should know every source, whichever targets are built.
+	indexed := plan
+	if partial {
+		if whole, err := w.Plan(ctx, nil); err == nil {
+			indexed = whole
+			wholeSignature, _ := whole.Signature()
+			signature = append(signature, wholeSignature)
+		}
+	}
+	summary, err := w.Do(ctx, signature, func(ctx context.Context, r *runner.Runner) error {
+		e := w.newExecution(r, plan)
+		if err := e.writeHeaders(ctx); err != nil {
+			return err
+		}
+		if err := e.writeCompileCommands(ctx, indexed); err != nil {
+			return err
+		}
+		return e.run(ctx)
+	})
+	if err != nil {
+		return summary, err
+	}
+	// With one vendor there is nothing to choose at start, so the program is a link.
+	for _, builds := range programs(plan) {
+		if len(builds) == 1 {
+			err = errors.Join(err, symlink(w.Abs(builds[0].Output), w.ProgramPath(builds[0].Output)))
+		}
+	}
+	return summary, err
+}
+
+// signature covers all that the work depends on besides files and variables, which the runner watches.
+func (w *Workspace) signature(plan *planner.Plan) ([]string, error) {
+	planned, err := plan.Signature()
+	if err != nil {
+		return nil, err
+	}
+	settings, err := json.Marshal([]any{w.AMD, w.NVIDIA, w.GPUs})
+	return []string{planned, string(settings), strconv.FormatBool(w.options.Stock)}, err
+}
+
+// Lock makes the build folder and keeps other builds out of it until release.
+func (w *Workspace) Lock(ctx context.Context) (release func(), err error) {
+	if release, err = claimFolder(ctx, w.BuildDir, w.Progress.Note); err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(profileState(w.BuildDir, w.Profile.Name), 0o777); err != nil {
+		release()
+		return nil, err
+	}
+	return release, nil
+}
+
+// Do runs work on a runner with this workspace's settings, unless nothing has
+// changed since it last ran with this signature. The caller holds the Lock,
+// and hands the outcome to Progress.Finish.
+func (w *Workspace) Do(ctx context.Context, signature []string, work func(context.Context, *runner.Runner) error) (runner.Summary, error) {
+	options := w.runnerOptions()
+	options.Signature = signature
+	return w.do(ctx, options, work)
+}
+
+func (w *Workspace) runnerOptions() runner.Options {
+	return runner.Options{
+		Root: w.Project.Dir, BuildDir: w.BuildDir, StateDir: profileState(w.BuildDir, w.Profile.Name),
+		Files: w.Files, Observer: w.Progress, Log: w.options.Log,
+		Jobs: w.options.Jobs, KeepGoing: w.options.KeepGoing, Explain: w.options.Reasons || w.options.Display.Explain,
+	}
+}
+
+func (w *Workspace) do(ctx context.Context, options runner.Options, work func(context.Context, *runner.Runner) error) (runner.Summary, error) {
+	var err error
+	if options.Cache, err = cache.Open(w.cacheOptions); err != nil {
+		return runner.Summary{}, err
+	}
+	defer func() {
+		if err := options.Cache.Close(); err != nil {
+			w.options.Log.Warn("closing the cache", "error", err)
+		}
+	}()
+	return runner.Do(ctx, options, work)
+}
+
+// writeTimelines writes the files of --trace and --report.
+func (w *Workspace) writeTimelines(summary runner.Summary, outputs []Output) error {
+	page := report.Build{Project: w.Project.Name, Profile: w.Profile.Name, Records: summary.Records}
+	for _, output := range outputs {
+		if output.Vendor != "" && output.Kind != manifest.Static {
+			page.Binaries = append(page.Binaries, output.Path)
+		}
+	}
+	return errors.Join(
+		writeIfNamed(w.options.TraceFile, func(out io.Writer) error { return trace.Write(out, summary.Records) }),
+		writeIfNamed(w.options.ReportFile, func(out io.Writer) error { return report.Write(out, page) }),
+	)
+}
+
+// writeIfNamed writes in place, since the path may be a pipe or /dev/stdout.
+func writeIfNamed(path string, write func(io.Writer) error) error {
+	if path == "" {
+		return nil
+	}
+	var content bytes.Buffer
+	if err := write(&content); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return os.WriteFile(path, content.Bytes(), 0o666)
+}

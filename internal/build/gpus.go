@@ -1,0 +1,86 @@
+package build
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/hipbuild/hipbuild/gpu"
+	"github.com/hipbuild/hipbuild/internal/clang"
+	"github.com/hipbuild/hipbuild/internal/diag"
+	"github.com/hipbuild/hipbuild/internal/driver"
+	"github.com/hipbuild/hipbuild/internal/nvcc"
+	"github.com/hipbuild/hipbuild/internal/runner"
+	"github.com/hipbuild/hipbuild/probe"
+)
+
+func (w *Workspace) selectGPUs(ctx context.Context) (gpu.Selection, error) {
+	origin, names := "--gpus", gpu.SplitList(strings.Join(w.options.GPUs, ","))
+	if len(w.options.GPUs) > 0 && len(names) == 0 {
+		return gpu.Selection{}, diag.Usagef("--gpus names no GPU; try --gpus mi210,a100")
+	}
+	if len(names) == 0 {
+		origin, names = "HIPBUILD_GPUS", gpu.SplitList(os.Getenv("HIPBUILD_GPUS"))
+	}
+	if len(names) == 0 {
+		origin, names = "", w.Project.GPUs
+	}
+	custom := map[string]gpu.Device{}
+	for name, d := range w.Project.Devices {
+		custom[name] = gpu.Device{Name: name, Arch: d.Arch, ComputeUnits: d.ComputeUnits, Chiplets: d.Chiplets}
+	}
+	selection, err := gpu.Resolve(names, custom,
+		func() ([]gpu.Device, error) { return probe.GPUs(ctx, w.Files) },
+		func() ([]gpu.Device, error) { return probe.Cluster(ctx, w.Files) })
+
+	var entry *gpu.EntryError
+	switch {
+	case !errors.As(err, &entry):
+		return selection, err
+	case origin == "":
+		return selection, w.Project.At.Key("project", "gpus").Item(names[entry.Index]).Errorf(entry.Hint, "%s", entry.Problem)
+	}
+	return selection, fmt.Errorf("%s: %w", origin, err)
+}
+
+// FindToolchains sets AMD and NVIDIA, each if a GPU of that vendor is named.
+func (w *Workspace) FindToolchains(ctx context.Context) error {
+	var group errgroup.Group
+	var errs [2]error // kept apart so that the same one is always reported first
+	for i, vendor := range w.GPUs.Vendors() {
+		group.Go(func() error {
+			errs[i] = w.findToolchain(ctx, vendor)
+			return nil
+		})
+	}
+	return errors.Join(group.Wait(), errs[0], errs[1])
+}
+
+func (w *Workspace) findToolchain(ctx context.Context, vendor gpu.Vendor) error {
+	named, err := w.Project.Toolchain(string(vendor))
+	if err != nil {
+		return err
+	}
+	if vendor == gpu.AMD {
+		w.AMD, err = probe.AMD(ctx, w.Files, probe.Overrides(named), w.GPUs.Archs(vendor))
+	} else {
+		w.NVIDIA, err = probe.NVIDIA(ctx, w.Files, probe.Overrides(named), w.GPUs.Archs(vendor))
+	}
+	return err
+}
+
+// Drivers returns a driver for each toolchain found.
+func (w *Workspace) Drivers(r *runner.Runner) map[gpu.Vendor]driver.Driver {
+	drivers := map[gpu.Vendor]driver.Driver{}
+	if w.AMD != nil {
+		drivers[gpu.AMD] = clang.New(r, w.AMD, w.options.Stock)
+	}
+	if w.NVIDIA != nil {
+		drivers[gpu.NVIDIA] = nvcc.New(r, w.NVIDIA, w.options.Stock)
+	}
+	return drivers
+}
