@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/driver"
 	"github.com/hipbuild/hipbuild/manifest"
 )
@@ -42,7 +43,7 @@ func (p *planner) planLink(n *node, t *Target) error {
 		link.Compress = link.Compress || library.Compress && library.isOpen() && library.mode.rdc
 		link.LibDirs = append(link.LibDirs, marked(library.lists.LibDirs)...)
 		link.Flags = append(link.Flags, marked(library.lists.LinkFlags)...)
-		libs = append(libs, marked(library.lists.Libs)...)
+		libs = appendLibs(libs, marked(library.lists.Libs))
 		compileFlags = slices.Concat(compileFlags, library.lists.PublicFlags, library.lists.Flags, library.lists.HostFlags)
 	}
 	compileFlags = slices.DeleteFunc(compileFlags, func(flag string) bool { return !runtimeFlag.MatchString(flag) })
@@ -53,14 +54,21 @@ func (p *planner) planLink(n *node, t *Target) error {
 		return err
 	}
 	for _, found := range packages {
-		libs = append(libs, found.addToLink(link)...)
+		libs = appendLibs(libs, found.addToLink(link))
 	}
-	sharedDirs = append(sharedDirs, t.addLibs(lastOfEach(libs))...)
+	sharedDirs = append(sharedDirs, t.addLibs(libs)...)
 	link.LibDirs = firstOfEach(link.LibDirs)
 	if n.Kind != manifest.Static {
 		link.RunPaths = p.runPaths(t.Output, slices.Concat(sharedDirs, link.LibDirs))
 	}
 	return nil
+}
+
+// appendLibs moves a library that is named again to its later place, where it
+// serves both. Repeats within one list stay: they are how archives that need
+// each other get linked.
+func appendLibs(libs, later []string) []string {
+	return append(slices.DeleteFunc(libs, func(lib string) bool { return slices.Contains(later, lib) }), later...)
 }
 
 // addLibs sorts libs into names and files, and returns the folders of the shared files.
@@ -71,7 +79,15 @@ func (t *Target) addLibs(libs []string) (sharedDirs []string) {
 			continue
 		}
 		shared := sharedFile.MatchString(lib)
-		t.Libraries = append(t.Libraries, Library{Path: lib, Shared: shared})
+		library := Library{Path: lib, Shared: shared}
+		repeat := slices.Contains(t.Libraries, library)
+		if !repeat {
+			t.Libraries = append(t.Libraries, library)
+		}
+		// Files precede names in a link, and GNU ld reads an archive only where it stands.
+		if t.Vendor == gpu.NVIDIA && strings.HasSuffix(lib, ".a") && (repeat || len(t.Link.Libs) > 0) {
+			t.Link.Flags = append(t.Link.Flags, lib)
+		}
 		if shared {
 			sharedDirs = append(sharedDirs, path.Dir(lib))
 		}
