@@ -45,7 +45,7 @@ func (p *planner) addGeneratorDep(g *Generator, name string) error {
 		g.After = append(g.After, name)
 		return p.addGenerator(other)
 	}
-	// A tool runs on this machine, where either vendor's build of it will do.
+	// It runs on this machine, where either vendor's build of it will do.
 	tool, err := p.firstVendor(p.Project.Target(name))
 	if err != nil {
 		return err

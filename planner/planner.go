@@ -170,7 +170,7 @@ func (p *planner) findSources(n *node, t *Target) (err error) {
 		t.Generators = append(t.Generators, visible.generators...)
 	}
 	for i, source := range t.Sources {
-		if g := p.makers[source.Path]; g != nil {
+		if g := p.makers[source.Path]; g != nil { // perhaps one that another generator needs
 			t.Generators = append(t.Generators, g.Name)
 		}
 		t.Sources[i].Path = mark(source.Path)

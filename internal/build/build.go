@@ -8,11 +8,13 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strconv"
 
 	"github.com/hipbuild/hipbuild/cache"
 	"github.com/hipbuild/hipbuild/internal/report"
 	"github.com/hipbuild/hipbuild/internal/runner"
+	"github.com/hipbuild/hipbuild/internal/slurm"
 	"github.com/hipbuild/hipbuild/internal/trace"
 	"github.com/hipbuild/hipbuild/manifest"
 	"github.com/hipbuild/hipbuild/planner"
@@ -60,8 +62,12 @@ func (w *Workspace) buildPlan(ctx context.Context, plan *planner.Plan, partial b
 			signature = append(signature, wholeSignature)
 		}
 	}
+	rest, early, err := w.runAlwaysGenerators(ctx, plan)
+	if err != nil {
+		return early, err
+	}
 	summary, err := w.Do(ctx, signature, func(ctx context.Context, r *runner.Runner) error {
-		e := w.newExecution(r, plan)
+		e := w.newExecution(r, rest)
 		if err := e.writeHeaders(ctx); err != nil {
 			return err
 		}
@@ -70,6 +76,7 @@ func (w *Workspace) buildPlan(ctx context.Context, plan *planner.Plan, partial b
 		}
 		return e.run(ctx)
 	})
+	summary.Records = append(early.Records, summary.Records...)
 	if err != nil {
 		return summary, err
 	}
@@ -110,7 +117,20 @@ func (w *Workspace) Lock(ctx context.Context) (release func(), err error) {
 func (w *Workspace) Do(ctx context.Context, signature []string, work func(context.Context, *runner.Runner) error) (runner.Summary, error) {
 	options := w.runnerOptions()
 	options.Signature = signature
-	return w.do(ctx, options, work)
+	if !w.options.Slurm {
+		return w.do(ctx, options, work)
+	}
+	ctx, cluster, err := slurm.Start(ctx, slurm.Config{
+		Request: w.Project.Slurm, Root: w.Project.Dir, StateDir: filepath.Join(options.StateDir, "slurm"),
+		Warn: w.Progress.Warn, Note: w.Progress.Note,
+	})
+	if err != nil {
+		return runner.Summary{}, err
+	}
+	defer cluster.Close()
+	options.Remote = cluster
+	summary, err := w.do(ctx, options, work)
+	return summary, cluster.Explain(err)
 }
 
 func (w *Workspace) runnerOptions() runner.Options {

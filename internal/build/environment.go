@@ -20,6 +20,9 @@ import (
 
 // Plan plans the named targets, or all. It needs no toolchain.
 func (w *Workspace) Plan(ctx context.Context, targets []string) (*planner.Plan, error) {
+	if len(w.Project.Targets) == 0 && len(targets) == 0 {
+		return nil, w.Project.At.Errorf("add a [target.NAME] table, or a [cmake] table", "there is nothing to build")
+	}
 	flags, err := environmentFlags()
 	if err != nil {
 		return nil, err

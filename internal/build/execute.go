@@ -2,7 +2,6 @@ package build
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -42,9 +41,6 @@ type product struct {
 	compiles []driver.Compile
 	library  driver.Library
 }
-
-// errUpstream ends a step because one that it needs has failed, and has said why.
-var errUpstream = errors.New("an earlier step failed")
 
 func (w *Workspace) newExecution(r *runner.Runner, plan *planner.Plan) *execution {
 	e := &execution{Workspace: w, r: r, drivers: w.Drivers(r), generators: map[string]*step{}, targets: map[planner.ID]*product{}}
@@ -104,9 +100,7 @@ func (e *execution) run(ctx context.Context) error {
 		s := e.steps[i]
 		defer close(s.done)
 		err := s.work(ctx)
-		if s.ok = err == nil; errors.Is(err, errUpstream) {
-			return nil
-		}
+		s.ok = err == nil
 		return err
 	})
 }
@@ -118,15 +112,18 @@ func (s *step) wait(ctx context.Context) error {
 	case <-s.done:
 	}
 	if !s.ok {
-		return errUpstream
+		return runner.ErrSkipped
 	}
 	return nil
 }
 
 func (e *execution) awaitGenerators(ctx context.Context, names []string) error {
 	for _, name := range names {
-		if err := e.generators[name].wait(ctx); err != nil {
-			return err
+		// A generator with no step has run before this execution.
+		if s := e.generators[name]; s != nil {
+			if err := s.wait(ctx); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

@@ -6,8 +6,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
-
-	"golang.org/x/sync/errgroup"
+	"sync"
 
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/clang"
@@ -34,8 +33,8 @@ func (w *Workspace) selectGPUs(ctx context.Context) (gpu.Selection, error) {
 		custom[name] = gpu.Device{Name: name, Arch: d.Arch, ComputeUnits: d.ComputeUnits, Chiplets: d.Chiplets}
 	}
 	selection, err := gpu.Resolve(names, custom,
-		func() ([]gpu.Device, error) { return probe.GPUs(ctx, w.Files) },
-		func() ([]gpu.Device, error) { return probe.Cluster(ctx, w.Files) })
+		func() ([]gpu.Device, error) { return w.surveyed(probe.Local(ctx, w.Files)) },
+		func() ([]gpu.Device, error) { return w.surveyed(probe.Slurm(ctx, w.Files)) })
 
 	var entry *gpu.EntryError
 	switch {
@@ -47,17 +46,47 @@ func (w *Workspace) selectGPUs(ctx context.Context) (gpu.Selection, error) {
 	return selection, fmt.Errorf("%s: %w", origin, err)
 }
 
+func (w *Workspace) surveyed(survey probe.Survey, err error) ([]gpu.Device, error) {
+	for _, warning := range survey.Warnings {
+		w.Progress.Warn(warning)
+	}
+	return survey.Devices(), err
+}
+
+// adviseOnVisibleGPUs warns, before a program starts, of a GPU here that would keep it from loading.
+func (w *Workspace) adviseOnVisibleGPUs(ctx context.Context) {
+	if w.AMD == nil {
+		return
+	}
+	survey, _ := probe.Local(ctx, w.Files) // the program will report a broken driver itself
+	if advice := survey.MaskAdvice(w.GPUs.Targets); advice != "" {
+		w.Progress.Warn(advice)
+	}
+}
+
+// vendorHere is the vendor whose program a file that holds both will start, or "".
+func (w *Workspace) vendorHere(ctx context.Context) gpu.Vendor {
+	if forced := os.Getenv("HIPBUILD_VENDOR"); forced != "" {
+		return gpu.Vendor(forced)
+	}
+	devices, _ := probe.GPUs(ctx, w.Files)
+	for _, device := range devices {
+		if _, _, loads := gpu.Pick(device, w.GPUs.Targets); loads {
+			return device.Vendor
+		}
+	}
+	return ""
+}
+
 // FindToolchains sets AMD and NVIDIA, each if a GPU of that vendor is named.
 func (w *Workspace) FindToolchains(ctx context.Context) error {
-	var group errgroup.Group
+	var group sync.WaitGroup
 	var errs [2]error // kept apart so that the same one is always reported first
 	for i, vendor := range w.GPUs.Vendors() {
-		group.Go(func() error {
-			errs[i] = w.findToolchain(ctx, vendor)
-			return nil
-		})
+		group.Go(func() { errs[i] = w.findToolchain(ctx, vendor) })
 	}
-	return errors.Join(group.Wait(), errs[0], errs[1])
+	group.Wait()
+	return errors.Join(errs[:]...)
 }
 
 func (w *Workspace) findToolchain(ctx context.Context, vendor gpu.Vendor) error {

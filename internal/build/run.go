@@ -29,6 +29,9 @@ func (w *Workspace) BuildProgram(ctx context.Context, named []string) (string, e
 		return "", diag.Usagef("%q is not an executable", name)
 	}
 	report, err := w.Build(ctx, named)
+	if err == nil {
+		w.adviseOnVisibleGPUs(ctx)
+	}
 	return report.Program(name), err
 }
 
