@@ -2,7 +2,6 @@ package build
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"path"
 	"slices"
@@ -12,6 +11,7 @@ import (
 	"github.com/hipbuild/hipbuild/internal/deviceheader"
 	"github.com/hipbuild/hipbuild/internal/driver"
 	"github.com/hipbuild/hipbuild/internal/runner"
+	"github.com/hipbuild/hipbuild/internal/verify"
 	"github.com/hipbuild/hipbuild/manifest"
 	"github.com/hipbuild/hipbuild/planner"
 )
@@ -190,17 +190,5 @@ func (e *execution) link(ctx context.Context, p *product, link driver.Link) (run
 	if err != nil {
 		return file, err
 	}
-	return file, e.verify(ctx, p, file)
-}
-
-func (e *execution) packPrograms(ctx context.Context, builds []*planner.Target) error {
-	files := map[gpu.Vendor]runner.Artifact{}
-	for _, t := range builds {
-		p := e.targets[t.ID]
-		if err := p.wait(ctx); err != nil {
-			return err
-		}
-		files[t.Vendor] = p.library.File
-	}
-	return fmt.Errorf("pack")
+	return file, verify.Link(ctx, e.r, runner.Label{Vendor: string(p.Vendor), Target: p.Name, Subject: link.Name}, file, e.GPUs)
 }
