@@ -377,3 +377,19 @@ end program
 		p.MustRun("verify", vendor, "--gpus", c.gpu)
 	}
 }
+
+func TestPrebuiltSharedLibrariesInTheProjectTravelWithTheOneFileProgram(t *testing.T) {
+	t.Parallel()
+	for _, libs := range []string{`libs = ["third/lib/libfft.so"]`, "libs = [\"fft\"]\nlib-dirs = [\"third/lib\"]"} {
+		p := harness.New(t, moduleUser+"includes = [\"third/include\"]\ndefines = [\"EXTRA=0\"]\n"+libs+"\n", harness.SharedCache())
+		installModule(p, "third", 3)
+		p.Build("--gpus", "mi210,a100")
+		for _, vendor := range []string{"amd", "nvidia"} {
+			assert.Equal(t, "3 3 0", p.MustExec("env", "-C", "/", vendorProgram(p, vendor, "user")).Stdout, libs)
+		}
+		p.Remove("third")
+		for _, vendor := range []string{"amd", "nvidia"} {
+			assert.Equal(t, "3 3 0", p.MustExec("env", "HIPBUILD_VENDOR="+vendor, "build/release/bin/user").Stdout, libs)
+		}
+	}
+}

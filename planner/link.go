@@ -59,7 +59,12 @@ func (p *planner) planLink(n *node, t *Target) error {
 	sharedDirs = append(sharedDirs, t.addLibs(libs)...)
 	link.LibDirs = firstOfEach(link.LibDirs)
 	if n.Kind != manifest.Static {
-		link.RunPaths = p.runPaths(t.Output, slices.Concat(sharedDirs, link.LibDirs))
+		dirs := slices.Concat(sharedDirs, link.LibDirs)
+		// A one-file program carries the project's prebuilt libraries along, in lib/.
+		if slices.ContainsFunc(dirs, func(dir string) bool { return !path.IsAbs(dir) }) {
+			dirs = append(dirs, path.Join(p.vendorDir(n.vendor), "lib"))
+		}
+		link.RunPaths = p.runPaths(t.Output, dirs)
 	}
 	return nil
 }
