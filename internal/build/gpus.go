@@ -9,11 +9,7 @@ import (
 	"sync"
 
 	"github.com/hipbuild/hipbuild/gpu"
-	"github.com/hipbuild/hipbuild/internal/clang"
 	"github.com/hipbuild/hipbuild/internal/diag"
-	"github.com/hipbuild/hipbuild/internal/driver"
-	"github.com/hipbuild/hipbuild/internal/nvcc"
-	"github.com/hipbuild/hipbuild/internal/runner"
 	"github.com/hipbuild/hipbuild/probe"
 )
 
@@ -100,16 +96,4 @@ func (w *Workspace) findToolchain(ctx context.Context, vendor gpu.Vendor) error 
 		w.NVIDIA, err = probe.NVIDIA(ctx, w.Files, probe.Overrides(named), w.GPUs.Archs(vendor))
 	}
 	return err
-}
-
-// Drivers returns a driver for each toolchain found.
-func (w *Workspace) Drivers(r *runner.Runner) map[gpu.Vendor]driver.Driver {
-	drivers := map[gpu.Vendor]driver.Driver{}
-	if w.AMD != nil {
-		drivers[gpu.AMD] = clang.New(r, w.AMD, w.options.Stock)
-	}
-	if w.NVIDIA != nil {
-		drivers[gpu.NVIDIA] = nvcc.New(r, w.NVIDIA, w.options.Stock)
-	}
-	return drivers
 }

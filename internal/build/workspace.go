@@ -83,6 +83,7 @@ func Open(ctx context.Context, options Options) (*Workspace, error) {
 	if w.cacheOptions, err = cacheconfig.Resolve(w.Project.Cache); err != nil {
 		return nil, err
 	}
+	options.Display.Root, options.Display.BuildDir = w.Project.Dir, w.BuildDir
 	w.Progress = ui.New(options.Stderr, options.Display)
 	w.cacheOptions.Warn = w.Progress.Warn
 	w.Files = files.Open(filepath.Join(w.cacheOptions.Dir, "memo"))

@@ -1,0 +1,20 @@
+package build
+
+import (
+	"github.com/hipbuild/hipbuild/gpu"
+	"github.com/hipbuild/hipbuild/internal/driver"
+	"github.com/hipbuild/hipbuild/internal/runner"
+)
+
+// Drivers returns a driver for each toolchain found.
+func (w *Workspace) Drivers(r *runner.Runner) map[gpu.Vendor]driver.Driver {
+	drivers := map[gpu.Vendor]driver.Driver{}
+
+	// AMD: if w.AMD != nil { drivers[gpu.AMD] = clang.New(r, w.AMD, w.options.Stock) }
+
+	// ---
+
+	// NVIDIA: if w.NVIDIA != nil { drivers[gpu.NVIDIA] = nvcc.New(r, w.NVIDIA, w.options.Stock) }
+
+	return drivers
+}
