@@ -55,6 +55,9 @@ func clearSettings() {
 		ROCM_PATH HIP_PATH CUDA_PATH CUDA_HOME SOURCE_DATE_EPOCH NO_COLOR`) {
 		_ = os.Unsetenv(name)
 	}
+	if _, err := os.Stat("/opt/rocm"); err == nil {
+		_ = os.Setenv("ROCM_PATH", "/usr") // the tests expect Debian's HIP, which discovery would pass over
+	}
 }
 
 // Repository joins elem to the root of the checkout.
