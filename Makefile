@@ -6,11 +6,13 @@ export CGO_ENABLED := 0
 export PATH := $(PATH):$(TOOLCHAINS)/tools/bin:$(TOOLCHAINS)/go/bin
 # Through env, since make looks for a simple command on the PATH that it started with.
 GO := env go
+# So that --version names the commit, whatever GOFLAGS says.
+STAMP = $(if $(shell git rev-parse HEAD 2>/dev/null),-buildvcs=true)
 
 .PHONY: build install setup demo test lint bench dist clean
 
 build:
-	$(GO) build -o bin/hipbuild ./cmd/hipbuild
+	$(GO) build $(STAMP) -o bin/hipbuild ./cmd/hipbuild
 
 install: build
 	install -D bin/hipbuild "$(DESTDIR)$(PREFIX)/bin/hipbuild"

@@ -24,7 +24,7 @@ mkdir dist
 # compile ARCH
 compile() {
   [ -e "$work/$1" ] || GOOS=linux GOARCH=$1 GOFLAGS="${GOFLAGS:-} ${DIST_GOFLAGS--trimpath}" \
-    go build -ldflags='-s -w' -o "$work/$1" ./cmd/hipbuild
+    go build -buildvcs=true -ldflags='-s -w' -o "$work/$1" ./cmd/hipbuild
 }
 
 # What is the same on every architecture comes from the program for this one.
