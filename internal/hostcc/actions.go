@@ -1,0 +1,91 @@
+package hostcc
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/hipbuild/hipbuild/internal/includes"
+	"github.com/hipbuild/hipbuild/internal/linkinputs"
+	"github.com/hipbuild/hipbuild/internal/runner"
+)
+
+const depfileName = "host.d"
+
+// HideWork must come last, since the private folder may lie inside the build's and the last map wins.
+const HideWork = "-ffile-prefix-map=" + runner.Work + "=."
+
+func (h *Host) action(label runner.Label, command []string, c *Compiler) *runner.Action {
+	a := &runner.Action{
+		Label: label, InProject: true,
+		Salt:  append(h.FolderSalt(command), "host compiler "+c.Identity),
+		Reads: filesNamedBy(command[1:]),
+		Local: slices.ContainsFunc(command, isNative),
+	}
+	if flag := Unmodelled(command[1:]); flag != "" {
+		h.r.Log().Info("running uncached", "action", label.ID(), "flag", flag)
+		a.Uncached = true
+	}
+	return a
+}
+
+// Compile returns the action of a command that compiles or preprocesses one
+// source in the project's folder. The caller adds Inputs and Outputs.
+func (h *Host) Compile(ctx context.Context, label runner.Label, command []string) (*runner.Action, error) {
+	c, err := h.Describe(ctx, command)
+	if err != nil {
+		return nil, err
+	}
+	a := h.action(label, command, c)
+	a.Commands = [][]string{slices.Concat(command, []string{HideWork, "-MD", "-MF", runner.Work + "/" + depfileName})}
+	a.Tools = c.CompileTools
+	a.Discover = func(work string) (runner.Consulted, error) {
+		return h.Consulted(work, depfileName, command, c)
+	}
+	return a, nil
+}
+
+// Consulted reads the depfile of a command, in its action's private folder.
+func (h *Host) Consulted(work, depfile string, command []string, c *Compiler) (runner.Consulted, error) {
+	data, err := os.ReadFile(filepath.Join(work, depfile))
+	if err != nil {
+		return runner.Consulted{}, err
+	}
+	read, err := includes.ParseDepfile(data)
+	if err != nil {
+		return runner.Consulted{}, err
+	}
+	// Inputs are in the key already.
+	read = slices.DeleteFunc(read, func(path string) bool { return strings.HasPrefix(path, work+"/") })
+	var forced []string
+	for i, arg := range command[:len(command)-1] {
+		if (arg == "-include" || arg == "-imacros") && !strings.HasPrefix(command[i+1], runner.Work) {
+			forced = append(forced, command[i+1])
+		}
+	}
+	return h.headers.Consulted(read, slices.Concat(includes.SearchDirs(command), c.SearchDirs), forced...)
+}
+
+// Link returns the action of a link command that runs in the project's folder.
+// The caller adds Inputs and Outputs.
+func (h *Host) Link(ctx context.Context, label runner.Label, command []string) (*runner.Action, error) {
+	c, err := h.Describe(ctx, command)
+	if err != nil {
+		return nil, err
+	}
+	a := h.action(label, command, c)
+	a.Tools = c.LinkTools
+	a.Commands = [][]string{slices.Clone(command)}
+	if !c.LinkerDepfile {
+		h.r.Log().Info("running uncached: the linker cannot list what it reads", "action", label.ID())
+		a.Uncached = true
+		return a, nil
+	}
+	a.Commands[0] = append(a.Commands[0], "-Xlinker", "--dependency-file="+runner.Work+"/"+depfileName)
+	a.Discover = func(work string) (runner.Consulted, error) {
+		return linkinputs.Consulted(h.r, filepath.Join(work, depfileName), slices.Concat(command[1:], c.LinkerArgs))
+	}
+	return a, nil
+}

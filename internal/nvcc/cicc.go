@@ -1,0 +1,278 @@
+package nvcc
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/hipbuild/hipbuild/internal/hostcc"
+	"github.com/hipbuild/hipbuild/internal/runner"
+)
+
+// cicc is a front end and an optimiser in one, and reads host code too. Its
+// result is taken over from an earlier text in two cases:
+//
+//  1. The tokens are the same. Nothing runs.
+//  2. Only plain host functions differ, and the front end, run alone, lowers the
+//     device code to the same C. Both conditions are needed: a host function can
+//     instantiate a kernel, and the C omits attributes such as __maxnreg__.
+//
+// The second costs a run of the front end, which is lost if device code did
+// change. So it is tried only for a source whose code was large last time.
+
+const (
+	// worthFrontEnd is the size of code from which the optimiser takes longer than the front end.
+	worthFrontEnd = 64 << 10
+
+	loweredName = "lowered"
+	stubName    = anySource + ".cudafe1.stub.c"
+	noteName    = "note"
+)
+
+func writesLTO(st *step) bool {
+	return slices.Contains(st.args, "-lto") || slices.Contains(st.args, "-olto")
+}
+
+// hasDeviceDebugInfo tells -G and -lineinfo, which put line numbers and the current folder in device code.
+func (jobs *jobList) hasDeviceDebugInfo() bool {
+	return slices.ContainsFunc(jobs.steps, func(st *step) bool {
+		return st.tool == cicc && slices.ContainsFunc(st.args, func(arg string) bool {
+			return arg == "-g" || strings.HasSuffix(arg, "-generate-line-info")
+		})
+	})
+}
+
+// devicePass is one cicc step on its way.
+type devicePass struct {
+	*Splitter
+	step    *step
+	whole   *runner.Action
+	outline outline
+	text    string   // digest of the preprocessed text
+	setting []string // all else that the result depends on, bar the arguments
+}
+
+// tokenNote goes with a result that is kept under its tokens.
+type tokenNote struct {
+	Text   string // digest of the text that it came from
+	Direct bool   // the whole action is in the cache for that text
+	Quiet  bool   // there were no warnings, whose line numbers could be wrong now
+}
+
+func (s *Splitter) compileDevice(ctx context.Context, p *pipeline, st *step, inputs []runner.Input) (runner.Result, error) {
+	a, err := s.action(ctx, p, st, inputs)
+	if err != nil {
+		return runner.Result{}, err
+	}
+	a.Env = []string{"NVVMIR_LIBRARY_DIR=" + p.jobs.libdevice}
+	a.Reads = s.libdevice(p.jobs)
+	outlined := p.preprocessed(st).Files[outlineName]
+	switch {
+	case p.jobs.hasDeviceDebugInfo():
+		s.runInProject(a, p.argsOf(st))
+		return s.r.Run(ctx, a)
+	case s.r.DryRun() || !has(s.tc, loweredCodeIsKnown) || outlined.Size == 0:
+		return s.r.Run(ctx, a)
+	}
+	pass := &devicePass{Splitter: s, step: st, whole: a}
+	if err := pass.prepare(ctx, outlined); err != nil {
+		return runner.Result{}, err
+	}
+	// The stub that comes with the code has line numbers, which reach the host's debug information.
+	linesMatter := slices.ContainsFunc(p.jobs.steps, func(st *step) bool { return st.tool == hostCompile && hostcc.DebugInfo(st.args) })
+	return pass.run(ctx, linesMatter)
+}
+
+func (s *Splitter) libdevice(jobs *jobList) (paths []string) {
+	for _, name := range s.r.Files().List(jobs.libdevice) {
+		paths = append(paths, filepath.Join(jobs.libdevice, name))
+	}
+	return paths
+}
+
+// runInProject is for debug information, whose paths cicc makes absolute from its current folder.
+func (s *Splitter) runInProject(a *runner.Action, args []string) {
+	a.Commands, a.InProject = [][]string{args}, true
+	a.Salt = append(a.Salt, "folder "+s.r.Root())
+	a.Func = func(_ context.Context, work string) error {
+		stub, err := os.ReadFile(filepath.Join(work, stubName))
+		if err != nil {
+			return err
+		}
+		return os.WriteFile(filepath.Join(work, stubName), bytes.ReplaceAll(stub, []byte(work+"/"), nil), 0o666)
+	}
+}
+
+func (d *devicePass) prepare(ctx context.Context, outlined runner.Artifact) error {
+	data, err := d.r.Read(ctx, outlined)
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(data, &d.outline); err != nil {
+		return err
+	}
+	programs := append([]string{d.whole.Commands[0][0]}, d.whole.Reads...)
+	runner.Depend(ctx, runner.Set{Read: programs}) // also if no action runs
+	for _, path := range programs {
+		digest, err := d.r.Files().Digest(d.r.Abs(path))
+		if err != nil {
+			return err
+		}
+		d.setting = append(d.setting, digest.String())
+	}
+	for _, input := range d.whole.Inputs {
+		if filepath.Ext(input.Name) == ".ii" {
+			d.text = input.File.Digest.String()
+		} else {
+			d.setting = append(d.setting, input.File.Digest.String())
+		}
+	}
+	lowered := valueOf(d.whole.Commands[0], "--gen_device_file_name")
+	d.whole.Outputs = append(d.whole.Outputs, loweredName)
+	d.whole.Salt = append(d.whole.Salt, "hash the lowered code")
+	d.whole.Func = func(_ context.Context, work string) error {
+		text, err := os.ReadFile(filepath.Join(work, lowered))
+		if err != nil {
+			return err
+		}
+		return os.WriteFile(filepath.Join(work, loweredName), []byte(loweredDigest(text)), 0o666)
+	}
+	return nil
+}
+
+func (d *devicePass) key(args []string, what ...string) []string {
+	return slices.Concat(what, d.setting, args)
+}
+
+func (d *devicePass) run(ctx context.Context, linesMatter bool) (runner.Result, error) {
+	args := d.whole.Commands[0]
+	tokens := d.outline.Tokens
+	if tokens == "" || linesMatter {
+		tokens = d.text
+	}
+	var note tokenNote
+	earlier := d.recall(ctx, d.key(args, "tokens", tokens))
+	if earlier != nil {
+		if data, err := d.r.Read(ctx, earlier[noteName]); err != nil || json.Unmarshal(data, &note) != nil {
+			note = tokenNote{}
+		}
+	}
+	cached := note.Text == d.text && note.Direct
+	if !cached && (note.Text == d.text || note.Quiet) {
+		return runner.Result{Files: earlier}, nil
+	}
+	result, direct, err := d.compile(ctx, !cached)
+	if err != nil {
+		return runner.Result{}, err
+	}
+	for i, form := range d.forms() {
+		data, _ := json.Marshal(tokenNote{Text: d.text, Direct: direct && i == 0, Quiet: result.Output == ""})
+		files := maps.Clone(result.Files)
+		files[noteName] = d.r.Bytes(data)
+		d.keep(ctx, d.key(form, "tokens", tokens), files)
+	}
+	return result, nil
+}
+
+// forms are the commands that this step's result answers. The newest arch makes
+// PTX beside the link-time IR, and only the same IR once a newer arch is added.
+func (d *devicePass) forms() [][]string {
+	args := d.whole.Commands[0]
+	if n := len(args); n > 4 && args[n-4] == "-o" && args[n-2] == "-olto" {
+		return [][]string{args, slices.Concat(args[:n-4], []string{"-lto", "-o", args[n-1]})}
+	}
+	return [][]string{args}
+}
+
+// compile also tells whether the result is the whole action's own.
+func (d *devicePass) compile(ctx context.Context, mayProbe bool) (result runner.Result, direct bool, err error) {
+	args := d.whole.Commands[0]
+	isLarge := []string{"large", d.whole.ID()}
+	if mayProbe && d.recall(ctx, slices.Concat(isLarge, args)) != nil {
+		if result, err = d.r.Run(ctx, d.frontEnd()); err != nil || d.takeEarlierCode(ctx, result) {
+			return result, false, err
+		}
+	}
+	if result, err = d.r.Run(ctx, d.whole); err != nil {
+		return result, false, err
+	}
+	code, size := map[string]runner.Artifact{}, int64(0)
+	for _, name := range d.step.outputs {
+		if name != stubName {
+			code[name] = result.Files[name]
+			size += code[name].Size
+		}
+	}
+	// Link-time IR holds line numbers that never reach machine code. With the
+	// earlier IR in its place, the device link is spared.
+	if writesLTO(d.step) && d.takeEarlierCode(ctx, result) {
+		return result, true, nil
+	}
+	if (writesLTO(d.step) || size >= worthFrontEnd) && !d.showsPositions(ctx, code) {
+		for _, form := range d.forms() {
+			d.keep(ctx, d.codeKey(form, result), code)
+			if size >= worthFrontEnd {
+				d.keep(ctx, slices.Concat(isLarge, form), map[string]runner.Artifact{noteName: d.r.Bytes([]byte(isLarge[0]))})
+			}
+		}
+	}
+	return result, true, nil
+}
+
+func (d *devicePass) codeKey(args []string, result runner.Result) []string {
+	return d.key(args, "code", d.outline.Declarations, result.Files[loweredName].Digest.String())
+}
+
+func (d *devicePass) takeEarlierCode(ctx context.Context, result runner.Result) bool {
+	code := d.recall(ctx, d.codeKey(d.whole.Commands[0], result))
+	maps.Copy(result.Files, code)
+	return code != nil
+}
+
+// showsPositions reports whether PTX holds one of the names that loweredDigest renumbers.
+func (d *devicePass) showsPositions(ctx context.Context, code map[string]runner.Artifact) bool {
+	for name, file := range code {
+		if filepath.Ext(name) == ".ltoir" {
+			continue
+		}
+		text, err := d.r.Read(ctx, file)
+		if err != nil || bytes.Contains(text, []byte("__cuda_local_var_")) || bytes.Contains(text, []byte("__T")) && temporaryName.Match(text) {
+			return true
+		}
+	}
+	return false
+}
+
+// frontEnd is the whole action, stopped before the optimiser.
+func (d *devicePass) frontEnd() *runner.Action {
+	a := *d.whole
+	a.Label = a.With(runner.Preprocess, a.Arch, "front end of "+a.Step)
+	a.Commands = [][]string{slices.Insert(slices.Clone(a.Commands[0]), 1, "--device-syntax-only")}
+	a.Outputs = []string{stubName, loweredName}
+	return &a
+}
+
+var errNotKept = errors.New("not kept")
+
+// recall returns the files that keep stored under a key, or nil.
+func (s *Splitter) recall(ctx context.Context, key []string) map[string]runner.Artifact {
+	return s.keep(ctx, key, nil)
+}
+
+// keep stores files under a key, unless it has some: a group with no action in it is a plain cache entry.
+func (s *Splitter) keep(ctx context.Context, key []string, files map[string]runner.Artifact) map[string]runner.Artifact {
+	label := runner.Label{Vendor: vendor, Step: string(cicc)}
+	result, _ := s.r.Group(runner.Outside(ctx), label, key, nil, func(context.Context) (map[string]runner.Artifact, error) {
+		if files == nil {
+			return nil, errNotKept
+		}
+		return files, nil
+	})
+	return result.Files
+}

@@ -1,0 +1,143 @@
+package nvcc
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+
+	"github.com/hipbuild/hipbuild/cache"
+	"github.com/hipbuild/hipbuild/internal/diag"
+	"github.com/hipbuild/hipbuild/internal/driver"
+	"github.com/hipbuild/hipbuild/internal/runner"
+	"github.com/hipbuild/hipbuild/internal/toolchain"
+)
+
+// Driver builds for NVIDIA GPUs.
+type Driver struct {
+	*Splitter
+	stock bool
+}
+
+// New returns a driver for one build. With stock, nvcc runs its own steps.
+func New(r *runner.Runner, tc *toolchain.NVIDIA, stock bool) driver.Driver {
+	return &Driver{Splitter: NewSplitter(r, tc), stock: stock}
+}
+
+// parts is what a link needs to know of an object without reading it.
+type parts struct{ hostOnly, hostLTO bool }
+
+func partsOf(object driver.Object) parts {
+	p, _ := object.Parts.(parts)
+	return p
+}
+
+// seedOf is free of characters that nvcc would take apart.
+func seedOf(unit string) string { return "unit" + cache.Sum([]byte(unit)).String()[:16] }
+
+// Announce has nothing to prepare: nvcc has no precompiled headers.
+func (*Driver) Announce([]driver.Compile) {}
+
+// Compile makes the object of one source.
+func (d *Driver) Compile(ctx context.Context, c driver.Compile) (driver.Object, error) {
+	label := runner.Label{Kind: runner.Compile, Vendor: vendor, Target: c.Target, Subject: c.Source}
+	var file runner.Artifact
+	var err error
+	if c.Language == driver.HIP {
+		file, err = d.compileGPU(ctx, label, c, func(output string) []string { return d.Command(c, output) })
+	} else {
+		file, err = d.compileHostSource(ctx, label, c)
+	}
+	return driver.Object{
+		Name:  fmt.Sprintf("%s-%s.o", withoutExtension(filepath.Base(c.Source)), cache.Sum([]byte(c.Source)).String()[:8]),
+		File:  func(context.Context) (runner.Artifact, error) { return file, nil },
+		Parts: parts{hostOnly: c.Language != driver.HIP, hostLTO: c.Language != driver.HIP && c.HostLTO},
+	}, err
+}
+
+func (d *Driver) compileGPU(ctx context.Context, label runner.Label, c driver.Compile, command func(string) []string) (runner.Artifact, error) {
+	p := &pipeline{label: label, archDefines: map[string][]string{}, reproduce: command("/dev/null")}
+	for _, arch := range c.Archs {
+		if len(c.ArchFlags[arch]) > 0 {
+			return runner.Artifact{}, diag.Usagef("target %s: nvcc has no flags for one arch, so %s cannot take device-flags", c.Target, arch)
+		}
+		if macros := c.ArchDefines[arch]; len(macros) > 0 {
+			virtual := "compute_" + numberOf(arch) // sm_80 and compute_80 share a pass
+			p.archDefines[virtual] = append(p.archDefines[virtual], macros...)
+			p.reproduce = nil // no command line of nvcc says the same
+		}
+	}
+	return d.build(ctx, p, command)
+}
+
+func (d *Driver) compileHostSource(ctx context.Context, label runner.Label, c driver.Compile) (runner.Artifact, error) {
+	a, err := d.host.Compile(ctx, label, d.Command(c, runner.Work+"/"+resultName))
+	if err != nil {
+		return runner.Artifact{}, err
+	}
+	a.Reproduce = d.Command(c, "/dev/null")
+	return d.runForResult(ctx, a)
+}
+
+func (d *Driver) runForResult(ctx context.Context, a *runner.Action) (runner.Artifact, error) {
+	a.Outputs = append(a.Outputs, resultName)
+	result, err := d.r.Run(ctx, a)
+	return result.Files[resultName], err
+}
+
+// CodeObject makes a cubin, or PTX for a compute_NN.
+func (d *Driver) CodeObject(ctx context.Context, name string, sources []driver.Compile, arch string) (runner.Artifact, error) {
+	if len(sources) == 0 || slices.ContainsFunc(sources, func(c driver.Compile) bool { return c.Language != driver.HIP }) {
+		return runner.Artifact{}, diag.Usagef("%s: a code object is made of GPU sources alone", name)
+	}
+	linked := !isPortable(arch) && (len(sources) > 1 || sources[0].RDC)
+	mode := append([]string{"-cubin"}, exactly(arch)...)
+	switch {
+	case linked && sources[0].DeviceLTO:
+		mode = append([]string{"-dc"}, exactly("lto_"+numberOf(arch))...)
+	case linked:
+		mode[0] = "-dc"
+	case len(sources) > 1:
+		return runner.Artifact{}, diag.Usagef("%s: PTX cannot be linked, so a code object for %s takes one source; name sm_%s", name, arch, numberOf(arch))
+	case isPortable(arch):
+		mode[0] = "-ptx"
+	}
+	label := runner.Label{Kind: runner.Compile, Vendor: vendor, Target: sources[0].Target, Step: name + " " + arch}
+	objects := make([]runner.Input, len(sources))
+	err := d.r.Parallel(ctx, len(sources), func(ctx context.Context, i int) (err error) {
+		c, settings, label := sources[i], *sources[i].Settings, label
+		settings.Archs, c.Settings, label.Subject = []string{arch}, &settings, c.Source
+		objects[i].Name = filepath.Base(c.Source) + ".o"
+		objects[i].File, err = d.compileGPU(ctx, label, c, func(output string) []string { return d.gpuCommand(c, mode, output) })
+		return err
+	})
+	if err != nil || !linked {
+		return objects[0].File, err
+	}
+	code, err := d.readDeviceInputs(ctx, objects)
+	if err != nil {
+		return runner.Artifact{}, err
+	}
+	l := driver.Link{Codegen: sources[0].Codegen, Target: label.Target, Name: name}
+	l.Archs, l.Compress = []string{arch}, false
+	return d.linkDeviceCode(ctx, l, code, "-cubin")
+}
+
+// BundleCodeObjects packs cubins and PTX into a fat binary.
+func (d *Driver) BundleCodeObjects(ctx context.Context, target, name string, byArch map[string]runner.Artifact) (runner.Artifact, error) {
+	program, err := d.locate(string(fatbinary))
+	if err != nil {
+		return runner.Artifact{}, errors.New("cannot find fatbinary beside " + d.tc.Compiler)
+	}
+	a := &runner.Action{Label: runner.Label{Kind: runner.Bundle, Vendor: vendor, Target: target, Subject: name}}
+	command := []string{program, "--create=" + resultName, "-64"}
+	for _, arch := range byAge(slices.Collect(maps.Keys(byArch))) {
+		kind := map[bool]string{false: "elf", true: "ptx"}[isPortable(arch)]
+		command = append(command, fmt.Sprintf("--image3=kind=%s,sm=%s,file=%s", kind, numberOf(arch), arch))
+		a.Inputs = append(a.Inputs, runner.Input{Name: arch, File: byArch[arch]})
+	}
+	a.Commands = [][]string{command}
+	return d.runForResult(ctx, a)
+}

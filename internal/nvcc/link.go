@@ -1,0 +1,242 @@
+package nvcc
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/hipbuild/hipbuild/internal/driver"
+	"github.com/hipbuild/hipbuild/internal/hostcc"
+	"github.com/hipbuild/hipbuild/internal/linkinputs"
+	"github.com/hipbuild/hipbuild/internal/runner"
+)
+
+func filesOf(ctx context.Context, objects []driver.Object) ([]runner.Input, error) {
+	inputs := make([]runner.Input, len(objects))
+	for i, object := range objects {
+		file, err := object.File(ctx)
+		if err != nil {
+			return nil, err
+		}
+		inputs[i] = runner.Input{Name: "objects/" + object.Name, File: file}
+	}
+	return inputs, nil
+}
+
+// Archive makes a static library.
+func (d *Driver) Archive(ctx context.Context, target, name string, members []driver.Object) (runner.Artifact, error) {
+	inputs, err := filesOf(ctx, members)
+	if err != nil {
+		return runner.Artifact{}, err
+	}
+	a := &runner.Action{Label: runner.Label{Kind: runner.Archive, Vendor: vendor, Target: target, Subject: name}, Inputs: inputs}
+	command := []string{"ar", "qcsD", resultName}
+	if slices.ContainsFunc(members, func(object driver.Object) bool { return partsOf(object).hostLTO }) {
+		host, err := d.host.Describe(ctx, []string{d.tc.HostCompiler})
+		if err != nil {
+			return runner.Artifact{}, err
+		}
+		if host.LTOPlugin != "" { // the index needs it
+			command, a.Reads = slices.Insert(command, 2, "--plugin", host.LTOPlugin), []string{host.LTOPlugin}
+		}
+	}
+	for _, input := range inputs {
+		command = append(command, input.Name)
+	}
+	a.Commands = [][]string{command}
+	return d.runForResult(ctx, a)
+}
+
+// relocatableCode finds what a link has for nvlink: in its objects, its archives and prebuilt libraries.
+func (d *Driver) relocatableCode(ctx context.Context, l driver.Link, objects []runner.Input) (own, libraries []*deviceInput, err error) {
+	var candidates []runner.Input
+	for i, object := range l.Objects {
+		if !partsOf(object).hostOnly && (l.RDC || !d.r.DryRun()) {
+			candidates = append(candidates, runner.Input{Name: object.Name, File: objects[i].File})
+		}
+	}
+	if own, err = d.readDeviceInputs(ctx, candidates); err != nil {
+		return nil, nil, err
+	}
+	var paths []string
+	for _, library := range l.Libraries {
+		var found []*deviceInput
+		switch {
+		case library.Shared:
+		case library.Path != "":
+			paths = append(paths, library.Path)
+			found, err = d.prebuiltCode(ctx, library.Path)
+		case library.Members != nil && (l.RDC || !d.r.DryRun()):
+			found, err = d.readDeviceInputs(ctx, []runner.Input{{Name: library.Name, File: library.File}})
+		}
+		if libraries = append(libraries, found...); err != nil {
+			return nil, nil, err
+		}
+	}
+	named, err := d.librariesByName(ctx, l)
+	for _, path := range named {
+		if err == nil && !slices.Contains(paths, path) {
+			var found []*deviceInput
+			found, err = d.prebuiltCode(ctx, path)
+			paths, libraries = append(paths, path), append(libraries, found...)
+		}
+	}
+	return own, libraries, err
+}
+
+func (d *Driver) prebuiltCode(ctx context.Context, path string) ([]*deviceInput, error) {
+	if filepath.Base(path) == "libcudadevrt.a" || !d.r.Files().Exists(d.r.Abs(path)) {
+		return nil, nil // nvcc adds the one, and the linker will name the other
+	}
+	return d.importDeviceInputs(ctx, path)
+}
+
+// librariesByName returns the archives and objects that the host linker will take for Libs and Flags.
+func (d *Driver) librariesByName(ctx context.Context, l driver.Link) (paths []string, err error) {
+	_, flags := d.splitLinkFlags(l.Flags)
+	host, err := d.host.Describe(ctx, append([]string{d.tc.HostCompiler}, flags...))
+	if err != nil {
+		return nil, err
+	}
+	dirs, names := linkinputs.Searches(flags)
+	builtIn, _ := linkinputs.Searches(host.LinkerArgs)
+	dirs = slices.Concat(l.LibDirs, dirs, []string{d.tc.LibDir}, builtIn)
+	for _, name := range slices.Concat(names, l.Libs) {
+		paths = append(paths, d.findLibrary(ctx, dirs, linkinputs.FileNames(name)...))
+	}
+	return slices.DeleteFunc(append(paths, flags...), func(path string) bool { return !isLinkInput(path) }), nil
+}
+
+func (d *Driver) readDeviceInputs(ctx context.Context, files []runner.Input) (code []*deviceInput, err error) {
+	for _, file := range files {
+		in, err := d.readDeviceInput(ctx, file.Name, file.File)
+		if err != nil {
+			return nil, err
+		} else if in != nil {
+			code = append(code, in)
+		}
+	}
+	return code, nil
+}
+
+// linkDeviceCode makes the object that holds and registers linked device code; with "-cubin", that code alone.
+func (d *Driver) linkDeviceCode(ctx context.Context, l driver.Link, code []*deviceInput, mode ...string) (runner.Artifact, error) {
+	hasLTO, needsLTO, err := checkArchs(code, l.Archs)
+	if err != nil {
+		return runner.Artifact{}, fmt.Errorf("cannot link %s: %w", l.Name, err)
+	}
+	// PTX is not linked here: each object keeps its own, and the GPU's driver links them at load.
+	archs := slices.DeleteFunc(slices.Clone(l.Archs), isPortable)
+	if len(archs) == 0 {
+		archs = l.Archs[:1]
+	}
+	flags, _ := d.splitLinkFlags(l.Flags)
+	if needsLTO || l.DeviceLTO && (hasLTO || d.r.DryRun()) {
+		flags = append(flags, "-dlto")
+	}
+	if at := slices.Index(d.tc.Flags, "-ccbin"); at >= 0 {
+		flags = append(flags, d.tc.Flags[at:at+2]...)
+	}
+	// Hidden, so that no other library's registration can stand in for this one's.
+	flags = append(flags, "-Xcompiler=-fPIC", "-Xcompiler=-fvisibility=hidden")
+	p := &pipeline{label: runner.Label{Kind: runner.DeviceLink, Vendor: vendor, Target: l.Target, Subject: l.Name}, code: code}
+	if len(mode) > 0 {
+		p.label.Step = archs[0]
+	}
+	return d.build(ctx, p, func(output string) []string {
+		return slices.Concat([]string{d.tc.Compiler, "-dlink"}, mode, exactly(archs...), d.compression(l.Codegen), flags, []string{anyInput, "-o", output})
+	})
+}
+
+// hostLinker starts a link command, with the flags that matter when host code is compiled there.
+func (d *Driver) hostLinker(l driver.Link) []string {
+	command := []string{d.tc.HostCompiler}
+	if l.HostLTO {
+		command = slices.Concat(command, []string{"-flto=auto", "-frandom-seed=" + l.Name}, hostcc.PortableFlags(), []string{hostcc.HideWork})
+	}
+	if l.OpenMP {
+		command = append(command, "-fopenmp")
+	}
+	return command
+}
+
+// Link makes a program or a shared library. The CUDA runtime is linked statically, as nvcc does.
+func (d *Driver) Link(ctx context.Context, l driver.Link) (runner.Artifact, error) {
+	inputs, err := filesOf(ctx, l.Objects)
+	if err != nil {
+		return runner.Artifact{}, err
+	}
+	own, libraries, err := d.relocatableCode(ctx, l, inputs)
+	if err != nil {
+		return runner.Artifact{}, err
+	}
+	if code := slices.Concat(own, libraries); len(code) > 0 {
+		// It goes before the archives, since it is what takes their members with device code.
+		linked, err := d.linkDeviceCode(ctx, l, code)
+		if err != nil {
+			return runner.Artifact{}, err
+		}
+		inputs = append(inputs, runner.Input{Name: "device-link.o", File: linked})
+	}
+	command := d.hostLinker(l)
+	if l.Shared {
+		command = append(command, "-shared", "-Xlinker", "-soname="+l.Name)
+	}
+	for _, dir := range l.LibDirs {
+		command = append(command, "-L"+dir)
+	}
+	for _, dir := range l.RunPaths {
+		command = append(command, "-Xlinker", "-rpath="+dir)
+	}
+	objects, writeList := objectArgs(inputs)
+	// After the objects, a -l among the flags works; before the libraries, so does a mode such as -Bstatic.
+	_, flags := d.splitLinkFlags(l.Flags)
+	command = slices.Concat(command, objects, flags)
+	for i, library := range l.Libraries {
+		if library.Path != "" {
+			command = append(command, library.Path)
+			continue
+		}
+		name := placeOf(i, library.Name)
+		if library.Shared {
+			name = "shared/" + library.Name // in one folder, where each finds those that it needs
+			command = append(command, "-Xlinker", "-rpath-link="+runner.Work+"/shared")
+		}
+		command, inputs = append(command, runner.Work+"/"+name), append(inputs, runner.Input{Name: name, File: library.File})
+	}
+	for _, name := range l.Libs {
+		command = append(command, "-l"+name)
+	}
+	command = append(command, "-L"+d.tc.LibDir, "-L"+d.tc.LibDir+"/stubs", "-lcudadevrt", "-lcudart_static", "-lrt", "-lpthread", "-ldl")
+	if d.r.Files().Exists(d.tc.LibDir + "/stubs/libcuda.so") { // HIP's module and context calls are the GPU driver's
+		command = append(command, "-Wl,--push-state,--as-needed", "-lcuda", "-Wl,--pop-state")
+	}
+	a, err := d.host.Link(ctx, runner.Label{Kind: runner.Link, Vendor: vendor, Target: l.Target, Subject: l.Name},
+		append(command, "-o", runner.Work+"/"+resultName))
+	if err != nil {
+		return runner.Artifact{}, err
+	}
+	a.Inputs, a.Before = inputs, writeList
+	return d.runForResult(ctx, a)
+}
+
+// objectArgs names inputs to the host compiler: in a response file, which before writes, if they are many.
+func objectArgs(inputs []runner.Input) (args []string, before func(work string) error) {
+	const many, list = 1000, "objects.rsp"
+	for _, input := range inputs {
+		args = append(args, runner.Work+"/"+input.Name)
+	}
+	if len(args) < many {
+		return args, nil
+	}
+	return []string{"@" + runner.Work + "/" + list}, func(work string) error {
+		var text strings.Builder
+		for _, input := range inputs {
+			fmt.Fprintf(&text, "\"%s\"\n", quoteInMarker(work+"/"+input.Name))
+		}
+		return os.WriteFile(filepath.Join(work, list), []byte(text.String()), 0o666)
+	}
+}

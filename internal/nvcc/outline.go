@@ -1,0 +1,280 @@
+package nvcc
+
+import (
+	"bytes"
+	"encoding/json"
+	"regexp"
+	"strconv"
+
+	"github.com/hipbuild/hipbuild/cache"
+)
+
+// outlineName is the output of a device pass's preprocessing that holds its outline.
+const outlineName = "outline"
+
+// outline holds digests of preprocessed text that survive edits which leave device code alone.
+type outline struct {
+	// Tokens leaves out layout and line numbers. It is empty if the text can ask for its own position.
+	Tokens string
+	// Declarations also leaves out the bodies of plain host functions, and such
+	// functions altogether where nothing that is left names them.
+	Declarations string
+}
+
+func (o outline) encode() []byte {
+	data, _ := json.Marshal(o)
+	return data
+}
+
+// scanner yields the tokens of preprocessed C++. A directive is one token. So is
+// a run of punctuation, bar brackets and ";", since a blank inside it may matter.
+type scanner struct {
+	text []byte
+	at   int
+	file []byte // of the last line marker, and "3" if it is a system header
+}
+
+func isNameByte(c byte) bool {
+	return c == '_' || c == '$' || c >= 0x80 || '0' <= c && c <= '9' || 'a' <= c|0x20 && c|0x20 <= 'z'
+}
+
+func standsAlone(c byte) bool {
+	return c == '(' || c == ')' || c == '{' || c == '}' || c == ';'
+}
+
+// next returns nil at the end.
+func (s *scanner) next() []byte {
+	for s.at < len(s.text) {
+		start, c := s.at, s.text[s.at]
+		s.at++
+		switch {
+		case c <= ' ':
+			continue
+		case c == '#':
+			s.skipPast("\n")
+			if name, isMarker := markerName(s.text[start:s.at]); isMarker {
+				if name > 0 {
+					s.enter(s.text[start+name : s.at])
+				}
+				continue
+			}
+		case c == '"' || c == '\'':
+			s.skipLiteral(c)
+		case isNameByte(c):
+			s.skipName(start)
+		case !standsAlone(c):
+			for s.at < len(s.text) {
+				if c := s.text[s.at]; c <= ' ' || c == '"' || c == '\'' || isNameByte(c) || standsAlone(c) {
+					break
+				}
+				s.at++
+			}
+		}
+		return s.text[start:s.at]
+	}
+	return nil
+}
+
+// enter drops the flags that tell how the file was reached: they vanish when a later marker follows.
+func (s *scanner) enter(marker []byte) {
+	end := max(bytes.LastIndexByte(marker, '"'), 0)
+	if s.file = marker[:end:end]; bytes.IndexByte(marker[end:], '3') >= 0 {
+		s.file = append(s.file, `"3`...)
+	}
+}
+
+func (s *scanner) skipPast(end string) {
+	if found := bytes.Index(s.text[s.at:], []byte(end)); found >= 0 {
+		s.at += found + len(end)
+	} else {
+		s.at = len(s.text)
+	}
+}
+
+// skipLiteral takes a suffix too.
+func (s *scanner) skipLiteral(quote byte) {
+	for s.at < len(s.text) && s.text[s.at] != quote && s.text[s.at] != '\n' {
+		if s.text[s.at] == '\\' {
+			s.at++
+		}
+		s.at++
+	}
+	s.at = min(s.at+1, len(s.text))
+	for s.at < len(s.text) && isNameByte(s.text[s.at]) {
+		s.at++
+	}
+}
+
+// skipName takes a name or a number, and the literal that it is the prefix of.
+func (s *scanner) skipName(start int) {
+	number := s.text[start] <= '9' && s.text[start] >= '0'
+	for ; s.at < len(s.text); s.at++ {
+		c, before := s.text[s.at], s.text[s.at-1]|0x20
+		inNumber := c == '\'' || c == '.' || (c == '+' || c == '-') && (before == 'e' || before == 'p')
+		if !isNameByte(c) && (!number || !inNumber) {
+			break
+		}
+	}
+	if s.at == len(s.text) || s.text[s.at] != '"' && s.text[s.at] != '\'' {
+		return
+	}
+	quote := s.text[s.at]
+	switch string(s.text[start:s.at]) {
+	case "R", "LR", "uR", "UR", "u8R":
+		delimiter := s.at + 1
+		s.skipPast("(")
+		s.skipPast(")" + string(s.text[delimiter:max(delimiter, s.at-1)]) + `"`)
+	case "L", "u", "U", "u8":
+		s.at++
+		s.skipLiteral(quote)
+	}
+}
+
+// outliner sorts tokens into declarations at namespace scope. It errs on the side of keeping them.
+type outliner struct {
+	kept    []byte   // tokens, each followed by a zero
+	heads   [][]byte // of the functions whose bodies were dropped
+	start   int      // of the current declaration in kept
+	body    int      // of its outermost open brace
+	braces  int
+	parens  int
+	special bool // it may be more than a plain host function
+	defines bool // its open brace follows what ends a function's head
+	last    []byte
+}
+
+var opensScope = regexp.MustCompile("^((inline\x00)?namespace\x00|extern\x00\"C(\\+\\+)?\"\x00$)")
+
+func (o *outliner) add(token []byte) {
+	before, last := len(o.kept), string(o.last)
+	o.kept, o.last = append(append(o.kept, token...), 0), token
+	outermost := o.braces == 0 && o.parens == 0
+	switch string(token) {
+	case "(":
+		o.parens++
+	case ")":
+		o.parens--
+	case "{":
+		if outermost && opensScope.Match(o.kept[o.start:before]) {
+			o.endDeclaration()
+			return
+		}
+		if outermost {
+			o.body, o.defines = before, last == ")" || last == "const" || last == "noexcept"
+		}
+		o.braces++
+	case "}":
+		o.closeBrace()
+	case ";":
+		if outermost {
+			o.endDeclaration()
+		}
+	case "__attribute__", "__attribute", "__declspec", "alignas":
+		o.special = true // every CUDA qualifier is an attribute by now
+	case "constexpr", "consteval", "auto", "decltype", "struct", "class", "union", "enum", "operator":
+		o.special = o.special || o.braces == 0 // others can depend on the body
+	default:
+		if token[0] == '#' && before == o.start {
+			o.endDeclaration()
+		} else if token[0] == '#' || !isNameByte(token[0]) && token[0] != '"' &&
+			(bytes.Contains(token, []byte("[[")) || outermost && bytes.ContainsRune(token, '=')) {
+			o.special = true
+		}
+	}
+}
+
+func (o *outliner) closeBrace() {
+	if o.braces == 0 { // of a namespace
+		o.endDeclaration()
+		return
+	}
+	if o.braces--; o.braces > 0 || o.parens != 0 || !o.defines {
+		return
+	}
+	if !o.special {
+		o.heads = append(o.heads, bytes.Clone(o.kept[o.start:o.body]))
+		o.kept = o.kept[:o.start]
+	}
+	o.endDeclaration()
+}
+
+func (o *outliner) endDeclaration() { o.start, o.special, o.defines = len(o.kept), false, false }
+
+// digest puts back the head of each dropped function that the rest names.
+func (o *outliner) digest() string {
+	named := map[string]bool{}
+	for _, head := range o.heads {
+		named[string(functionName(head))] = false
+	}
+	for token := range bytes.SplitSeq(o.kept, []byte{0}) {
+		if seen, dropped := named[string(token)]; dropped && !seen {
+			named[string(token)] = true
+		}
+	}
+	for _, head := range o.heads {
+		if named[string(functionName(head))] {
+			o.kept = append(o.kept, head...)
+		}
+	}
+	return cache.Sum(o.kept).String()
+}
+
+func functionName(head []byte) []byte {
+	head, _, _ = bytes.Cut(head, []byte("\x00(\x00"))
+	return head[bytes.LastIndexByte(head, 0)+1:]
+}
+
+func outlineOf(text []byte) outline {
+	s := scanner{text: text}
+	o := outliner{kept: make([]byte, 0, len(text))}
+	tokens := make([]byte, 0, len(text)+len(text)/4)
+	var file []byte
+	positional := false
+	for token := s.next(); token != nil; token = s.next() {
+		if !bytes.Equal(file, s.file) {
+			file = s.file
+			tokens = append(append(tokens, file...), 0)
+		}
+		switch string(token) {
+		case "__builtin_LINE", "__builtin_COLUMN", "__builtin_source_location":
+			positional = true
+		}
+		tokens = append(append(tokens, token...), 0)
+		o.add(token)
+	}
+	result := outline{Declarations: o.digest()}
+	if !positional {
+		result.Tokens = cache.Sum(tokens).String()
+	}
+	return result
+}
+
+// generatedName also matches literals, so that no name is seen inside them.
+var generatedName = regexp.MustCompile(`__cuda_local_var_\d+_\d+|\b__T\d+\b|"(\\.|[^"\\])*"|'(\\.|[^'\\])*'`)
+
+// loweredDigest hashes the C that cicc's front end writes for the device code,
+// without line numbers, and with the names that hold positions or counters renumbered.
+func loweredDigest(lowered []byte) string {
+	var text []byte
+	numbers := map[string]int{}
+	for line := range bytes.Lines(lowered) {
+		if _, isMarker := markerName(line); isMarker || len(bytes.TrimSpace(line)) == 0 {
+			continue
+		}
+		if bytes.Contains(line, []byte("__cuda_local")) || bytes.Contains(line, []byte("__T")) {
+			line = generatedName.ReplaceAllFunc(line, func(name []byte) []byte {
+				if name[0] != '_' {
+					return name
+				}
+				if numbers[string(name)] == 0 {
+					numbers[string(name)] = len(numbers) + 1
+				}
+				return []byte("\x00" + strconv.Itoa(numbers[string(name)]) + "\x00")
+			})
+		}
+		text = append(text, line...)
+	}
+	return cache.Sum(text).String()
+}
+
+var temporaryName = regexp.MustCompile(`\b__T\d+\b`)
