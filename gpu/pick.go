@@ -19,11 +19,13 @@ func Pick(device Device, available []Target) (chosen Target, how Kind, ok bool) 
 	if len(fitting) == 0 {
 		return Target{}, "", false
 	}
-	chosen = slices.MaxFunc(fitting, func(a, b Target) int { return slices.Compare(a.rank(), b.rank()) })
+	chosen = slices.MinFunc(fitting, ComparePreference)
 	return chosen, chosen.Kind(), true
 }
 
-// rank orders the targets that load on one device; the greatest is taken.
+// ComparePreference sorts targets so that a runtime takes the first that loads.
+func ComparePreference(a, b Target) int { return slices.Compare(b.rank(), a.rank()) }
+
 func (t Target) rank() []int {
 	c := t.capability()
 	return []int{

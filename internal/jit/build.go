@@ -1,0 +1,156 @@
+package jit
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/hipbuild/hipbuild/cache"
+	"github.com/hipbuild/hipbuild/gpu"
+	"github.com/hipbuild/hipbuild/internal/driver"
+	"github.com/hipbuild/hipbuild/internal/runner"
+	"github.com/hipbuild/hipbuild/internal/tune"
+)
+
+// Build makes a target's default and tuned variants for every GPU named, with
+// their index and recipe, and the bundle if one is asked for. It returns their paths.
+func Build(ctx context.Context, r *runner.Runner, d driver.Driver, t Target) ([]string, error) {
+	recipe, index, err := Capture(r, t)
+	if err != nil {
+		return nil, err
+	}
+	index.Prebuilt = t.variants(index, recipe.UsesDevice)
+	dir := path.Join(t.VendorDir, "code")
+	objects := make([]runner.Artifact, len(index.Prebuilt))
+	err = r.Parallel(ctx, len(objects), func(ctx context.Context, i int) (err error) {
+		p := index.Prebuilt[i]
+		name := index.stem(p.Params)
+		if objects[i], err = d.CodeObject(ctx, name, withParams(t.Sources, name, p.Params), p.Target.String()); err != nil {
+			return err
+		}
+		code, err := r.Read(ctx, objects[i])
+		if err == nil {
+			err = check(code, p.Target, recipe.Kernels)
+		}
+		if err != nil && !errors.Is(err, runner.ErrDryRun) {
+			return fmt.Errorf("%s: %w", p.File, err)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	encoded, err := json.Marshal(recipe)
+	if err != nil {
+		return nil, err
+	}
+	earlier, _ := ReadIndex(r.Abs(dir), index.Name)
+	contents := append(objects, r.Bytes(encoded), r.Bytes(index.encode()))
+	var paths []string
+	for i, file := range index.files() {
+		paths = append(paths, path.Join(dir, file))
+		if err := r.Write(ctx, contents[i], paths[i]); err != nil {
+			return nil, err
+		}
+	}
+	if !r.DryRun() {
+		err = index.removeDropped(earlier, r.Abs(dir))
+	}
+	if err != nil || t.Manifest.Output == "" {
+		return paths, err
+	}
+	output := path.Join(t.VendorDir, t.Manifest.Output)
+	return append(paths, output), writeBundle(ctx, r, d, index, contents, output)
+}
+
+func writeBundle(ctx context.Context, r *runner.Runner, d driver.Driver, index *Index, objects []runner.Artifact, output string) error {
+	byArch := map[string]runner.Artifact{}
+	for i, p := range index.Prebuilt {
+		if maps.Equal(p.Params, index.Defaults) {
+			byArch[p.Target.String()] = objects[i]
+		}
+	}
+	bundle, err := d.BundleCodeObjects(ctx, index.Name, path.Base(output), byArch)
+	if err != nil {
+		return err
+	}
+	return r.Write(ctx, bundle, output)
+}
+
+// variants lists what to prebuild, in the order that a lookup tries them.
+func (t Target) variants(index *Index, usesDevice bool) []Prebuilt {
+	targets := slices.DeleteFunc(slices.Clone(t.Selection.Targets), func(target gpu.Target) bool { return target.Vendor != t.Vendor })
+	slices.SortStableFunc(targets, gpu.ComparePreference)
+	var variants []Prebuilt
+	for _, target := range targets {
+		choices := []tune.Params{index.Defaults}
+		var madeFor []int
+		for _, d := range t.Selection.Devices {
+			if !isNativeOn(target, d) {
+				continue
+			}
+			if usesDevice {
+				madeFor = append(madeFor, d.ComputeUnits)
+			}
+			choices = append(choices, t.tunedFor(index, d)...)
+		}
+		for i, params := range choices {
+			if !slices.ContainsFunc(choices[:i], func(other tune.Params) bool { return maps.Equal(other, params) }) {
+				file := index.stem(params) + "-" + strings.ReplaceAll(target.String(), ":", "_") + extension(target)
+				variants = append(variants, Prebuilt{Target: target, MadeFor: madeFor, File: file, Params: params})
+			}
+		}
+	}
+	return variants
+}
+
+// tunedFor lists the winners on a named GPU. A bare arch stands for every GPU that has it.
+func (t Target) tunedFor(index *Index, d gpu.Device) []tune.Params {
+	_, notArch := gpu.ParseTarget(d.Name)
+	var found []tune.Params
+	for _, w := range index.Tuned {
+		if w.Fits(d) || (notArch == nil && w.Arch == d.Arch) {
+			found = append(found, w.Params)
+		}
+	}
+	if len(found) == 0 && len(index.Defaults) > 0 {
+		t.Warn(fmt.Sprintf("%s: no tuning entry for %s in %s; it gets the defaults, %s",
+			index.Name, d, filepath.Base(tune.FileOf(t.Project, t.Manifest)), index.Defaults))
+	}
+	return found
+}
+
+// isNativeOn reports whether t is machine code made for d's own processor.
+func isNativeOn(t gpu.Target, d gpu.Device) bool {
+	return plainTarget(t).Processor == d.Arch && loads(t, d)
+}
+
+var readableParams = regexp.MustCompile(`^[A-Za-z0-9_=,]{1,64}$`)
+
+// stem names a variant in file names and in a build's progress.
+func (x *Index) stem(params tune.Params) string {
+	switch text := params.String(); {
+	case maps.Equal(params, x.Defaults):
+		return x.Name
+	case readableParams.MatchString(text):
+		return x.Name + "." + strings.NewReplacer("=", "-", ",", ".").Replace(text)
+	default:
+		return x.Name + "." + cache.Sum([]byte(text)).String()[:16]
+	}
+}
+
+func extension(t gpu.Target) string {
+	nvidia := map[gpu.Kind]string{gpu.Native: ".cubin", gpu.JIT: ".ptx"}
+	if t.Vendor == gpu.NVIDIA {
+		return nvidia[t.Kind()]
+	}
+	return ".hsaco"
+}
