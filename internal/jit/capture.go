@@ -50,7 +50,7 @@ func Capture(r *runner.Runner, t Target) (*Recipe, *Index, error) {
 	tools := compiler{t.AMD, t.NVIDIA}.of(t.Vendor)
 	recipe := &Recipe{Version: recipeVersion, Params: t.Manifest.Params, Named: toolchain.Overrides(named), Used: tools.path()}
 	recipe.Inputs = Inputs{
-		Name: t.Manifest.Name, Vendor: t.Vendor, HeaderDir: t.HeaderDir, Kernels: t.Manifest.Kernels,
+		Name: t.Manifest.Name, Vendor: t.Vendor, HeaderDir: t.HeaderDir,
 		Sources:  edited(t.Sources, func(s *driver.Settings) { s.Archs, s.ArchDefines, s.ArchFlags = nil, nil, nil }),
 		Passes:   t.passes(),
 		Compiler: tools.id(r.Files()),
@@ -129,6 +129,9 @@ func (in *Inputs) gatherFiles(r *runner.Runner, toolchainDirs []string) error {
 		return slices.Contains(toolchainDirs, dir.Path) && (!strings.Contains(name, "/") || strings.HasPrefix(name, "hip/"))
 	}
 	flags, dirs := in.flagsAndDirs()
+	for _, variable := range []string{"CPATH", "CPLUS_INCLUDE_PATH"} {
+		dirs = append(dirs, filepath.SplitList(r.Files().Getenv(variable))...)
+	}
 	for _, dir := range slices.Concat(dirs, toolchainDirs) {
 		found := includescan.Dir{Path: filepath.Clean(r.Abs(dir)), Foreign: filepath.IsAbs(dir)}
 		if dir != in.HeaderDir && !slices.Contains(scanner.Dirs, found) {

@@ -7,9 +7,13 @@ import (
 	"github.com/hipbuild/hipbuild/cache"
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/files"
-	"github.com/hipbuild/hipbuild/internal/runner"
 	"github.com/hipbuild/hipbuild/internal/toolchain"
 )
+
+// steeringVariables add options to a compile behind its command line.
+var steeringVariables = []string{
+	"CCC_OVERRIDE_OPTIONS", "HIPCC_COMPILE_FLAGS_APPEND", "HIPCC_LINK_FLAGS_APPEND", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS",
+}
 
 // compiler is one vendor's toolchain; the other field is nil.
 type compiler struct {
@@ -53,7 +57,7 @@ func (c compiler) includeDirs() []string {
 	if c.amd != nil {
 		return []string{filepath.Join(c.amd.ROCm, "include")}
 	}
-	return []string{c.nvidia.IncludeDir, filepath.Join(c.nvidia.IncludeDir, "cccl")}
+	return []string{filepath.Clean(c.nvidia.IncludeDir), filepath.Join(c.nvidia.IncludeDir, "cccl")}
 }
 
 // id stands for a compiler wherever it is installed: its versions, its
@@ -73,7 +77,7 @@ func (c compiler) id(view *files.View) string {
 		digest, _ := view.Digest(path) // a missing part counts as that
 		fields = append(fields, digest.String())
 	}
-	for _, name := range runner.CompilerVariables() {
+	for _, name := range steeringVariables {
 		fields = append(fields, view.Getenv(name))
 	}
 	return fields[0] + " " + cache.Sum(files.EncodeFields(fields)).String()
