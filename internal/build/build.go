@@ -9,7 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strconv"
+	"slices"
 
 	"github.com/hipbuild/hipbuild/cache"
 	"github.com/hipbuild/hipbuild/internal/report"
@@ -43,10 +43,6 @@ func (w *Workspace) Build(ctx context.Context, targets []string) (*Report, error
 }
 
 func (w *Workspace) buildPlan(ctx context.Context, plan *planner.Plan, partial bool) (runner.Summary, error) {
-	signature, err := w.signature(plan)
-	if err != nil {
-		return runner.Summary{}, err
-	}
 	release, err := w.Lock(ctx)
 	if err != nil {
 		return runner.Summary{}, err
@@ -58,9 +54,11 @@ func (w *Workspace) buildPlan(ctx context.Context, plan *planner.Plan, partial b
 	if partial {
 		if whole, err := w.Plan(ctx, nil); err == nil {
 			indexed = whole
-			wholeSignature, _ := whole.Signature()
-			signature = append(signature, wholeSignature)
 		}
+	}
+	signature, err := w.signature(plan, indexed)
+	if err != nil {
+		return runner.Summary{}, err
 	}
 	rest, early, err := w.runAlwaysGenerators(ctx, plan)
 	if err != nil {
@@ -90,13 +88,20 @@ func (w *Workspace) buildPlan(ctx context.Context, plan *planner.Plan, partial b
 }
 
 // signature covers all that the work depends on besides files and variables, which the runner watches.
-func (w *Workspace) signature(plan *planner.Plan) ([]string, error) {
-	planned, err := plan.Signature()
+func (w *Workspace) signature(plans ...*planner.Plan) ([]string, error) {
+	settings, err := json.Marshal([]any{w.AMD, w.NVIDIA, w.GPUs, w.options.Stock})
 	if err != nil {
 		return nil, err
 	}
-	settings, err := json.Marshal([]any{w.AMD, w.NVIDIA, w.GPUs})
-	return []string{planned, string(settings), strconv.FormatBool(w.options.Stock)}, err
+	signature := []string{string(settings)}
+	for _, plan := range slices.Compact(plans) {
+		planned, err := plan.Signature()
+		if err != nil {
+			return nil, err
+		}
+		signature = append(signature, planned)
+	}
+	return slices.Compact(signature), nil // naming every target is the same as naming none
 }
 
 // Lock makes the build folder and keeps other builds out of it until release.

@@ -2,8 +2,8 @@ package build
 
 import (
 	"context"
-	"os"
 	"slices"
+	"strings"
 
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/runner"
@@ -39,11 +39,6 @@ func (w *Workspace) Graph(ctx context.Context, targets []string) (*Graph, error)
 	}
 	options := w.runnerOptions()
 	options.DryRun = true
-	// The build folder may not exist, and is not made for this.
-	if options.StateDir, err = os.MkdirTemp("", "hipbuild-plan-"); err != nil {
-		return nil, err
-	}
-	defer func() { _ = os.RemoveAll(options.StateDir) }()
 	summary, err := w.do(ctx, options, func(ctx context.Context, r *runner.Runner) error {
 		return w.newExecution(r, plan).run(ctx)
 	})
@@ -52,12 +47,12 @@ func (w *Workspace) Graph(ctx context.Context, targets []string) (*Graph, error)
 	}
 	return &Graph{
 		Version: formatVersion, Project: w.Project.Name, Profile: w.Profile.Name, Archs: w.archs(),
-		GPUs: w.GPUs.Coverage(), Actions: numberActions(summary), Outputs: w.outputs(plan),
+		GPUs: w.GPUs.Coverage(), Actions: w.numberActions(summary), Outputs: w.outputs(plan),
 	}, nil
 }
 
 // numberActions leaves out the queries, which have been run to learn the rest.
-func numberActions(summary runner.Summary) []Node {
+func (w *Workspace) numberActions(summary runner.Summary) []Node {
 	nodes := []Node{}
 	ids := map[*runner.Record]int{}
 	var number func(records []*runner.Record) []int
@@ -70,7 +65,7 @@ func numberActions(summary runner.Summary) []Node {
 			if _, seen := ids[record]; !seen {
 				deps := number(record.Deps)
 				ids[record] = len(nodes)
-				nodes = append(nodes, Node{ID: len(nodes), Label: record.Label, Deps: deps, Commands: record.Commands})
+				nodes = append(nodes, Node{ID: len(nodes), Label: w.shownLabel(record.Label), Deps: deps, Commands: w.shownCommands(record.Commands)})
 			}
 			numbers = append(numbers, ids[record])
 		}
@@ -79,4 +74,16 @@ func numberActions(summary runner.Summary) []Node {
 	}
 	number(summary.Records)
 	return nodes
+}
+
+// shownCommands keeps only the mark of the action's private folder, which has no path yet.
+func (w *Workspace) shownCommands(commands [][]string) [][]string {
+	marks := strings.NewReplacer(runner.Build, w.BuildDir, runner.Root, w.Project.Dir)
+	shown := make([][]string, len(commands))
+	for i, command := range commands {
+		for _, arg := range command {
+			shown[i] = append(shown[i], marks.Replace(arg))
+		}
+	}
+	return shown
 }

@@ -64,11 +64,17 @@ func (w *Workspace) newReport(summary runner.Summary, outputs []Output, err erro
 	r.UpToDate, r.Profile, r.Archs = summary.UpToDate, w.Profile.Name, w.archs()
 	for _, record := range sortedRecords(summary) {
 		r.Actions = append(r.Actions, Action{
-			Label: record.Label, Status: record.Status, Reasons: record.Reasons, Seconds: record.Duration.Seconds(), Node: record.Node,
+			Label: w.shownLabel(record.Label), Status: record.Status, Reasons: record.Reasons, Seconds: record.Duration.Seconds(), Node: record.Node,
 		})
 		r.Counts.add(record)
 	}
 	return r
+}
+
+// shownLabel names a generated source by its path.
+func (w *Workspace) shownLabel(label runner.Label) runner.Label {
+	label.Subject = w.shorten(w.expand(label.Subject))
+	return label
 }
 
 func (c *Counts) add(record *runner.Record) {
