@@ -115,7 +115,7 @@ func (r *reader) matching(n *tomldoc.Node, s string, form *regexp.Regexp, hint s
 var (
 	cxxStandard = regexp.MustCompile(`^(c|gnu)\+\+(98|03|11|14|17|[23][0369a-d])$`)
 	cStandard   = regexp.MustCompile(`^(c|gnu)(89|90|99|11|17|18|[23][0-9xy])$`)
-	validName   = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN_.+-]{0,127}$`)
+	validName   = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN_.+-]*$`)
 	identifier  = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 	driveLetter = regexp.MustCompile(`^[A-Za-z]:/`)
 )
@@ -131,7 +131,7 @@ func (r *reader) standard(n *tomldoc.Node, language string, form *regexp.Regexp)
 
 // name checks the name of a table that users choose. It becomes part of paths.
 func (r *reader) name(n *tomldoc.Node, what string) string {
-	if !validName.MatchString(n.Name) {
+	if !validName.MatchString(n.Name) || len(n.Name) > maxName {
 		r.failAtKey(n, "use at most 128 letters, digits and _ . + -, starting with a letter, a digit or _", "%q cannot name %s", n.Name, what)
 	}
 	return n.Name
@@ -175,3 +175,6 @@ func (r *reader) program(n *tomldoc.Node) string {
 	}
 	return r.absolute(n)
 }
+
+// maxName is checked apart from the patterns, where a counted repeat would slow every start by 10 ms.
+const maxName = 128

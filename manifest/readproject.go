@@ -13,7 +13,7 @@ import (
 )
 
 var (
-	projectName = regexp.MustCompile(`^[^/\\\pC.][^/\\\pC]{0,127}$`)
+	projectName = regexp.MustCompile(`^[^/\\\pC.][^/\\\pC]*$`)
 	version     = regexp.MustCompile(`^\d+(\.\d+){0,3}$`)
 	slurmTime   = regexp.MustCompile(`^(\d+-)?\d+(:\d+){0,2}$|^(?i:unlimited|infinite)$`)
 	url         = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]*://`)
@@ -24,6 +24,9 @@ func (r *reader) readProject(root *tomldoc.Node, path string, opts Options) *Pro
 	p.Options = r.readOptions(root.Field("options"), opts.Set)
 	project := root.Field("project")
 	p.Name = r.matching(project.Field("name"), r.text(project.Field("name")), projectName, "use a name that a folder could have")
+	if len(p.Name) > maxName {
+		r.fail(project.Field("name"), "", "the name is longer than %d bytes", maxName)
+	}
 	p.Version = r.matching(project.Field("version"), r.text(project.Field("version")), version, `write numbers and dots, as in "1.2.0"`)
 	p.Std = cmp.Or(r.standard(project.Field("std"), "c++", cxxStandard), "c++17")
 	p.CStd = r.standard(project.Field("c-std"), "c", cStandard)
