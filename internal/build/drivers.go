@@ -3,6 +3,7 @@ package build
 import (
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/driver"
+	"github.com/hipbuild/hipbuild/internal/nvcc"
 	"github.com/hipbuild/hipbuild/internal/runner"
 )
 
@@ -14,7 +15,9 @@ func (w *Workspace) Drivers(r *runner.Runner) map[gpu.Vendor]driver.Driver {
 
 	// ---
 
-	// NVIDIA: if w.NVIDIA != nil { drivers[gpu.NVIDIA] = nvcc.New(r, w.NVIDIA, w.options.Stock) }
+	if w.NVIDIA != nil {
+		drivers[gpu.NVIDIA] = nvcc.New(r, w.NVIDIA, w.options.Stock)
+	}
 
 	return drivers
 }

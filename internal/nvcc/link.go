@@ -192,9 +192,13 @@ func (d *Driver) Link(ctx context.Context, l driver.Link) (runner.Artifact, erro
 		command = append(command, "-Xlinker", "-rpath="+dir)
 	}
 	objects, writeList := objectArgs(inputs)
-	// After the objects, a -l among the flags works; before the libraries, so does a mode such as -Bstatic.
+	// In a group, as nvcc links them, archives may need each other in any order. Groups do not nest.
 	_, flags := d.splitLinkFlags(l.Flags)
-	command = slices.Concat(command, objects, flags)
+	open, end := []string{"-Wl,--start-group"}, []string{"-Wl,--end-group"}
+	if joined := strings.Join(flags, " "); strings.Contains(joined, "-start-group") || strings.Contains(joined, "-(") {
+		open, end = nil, nil
+	}
+	command = slices.Concat(command, open, objects, flags)
 	for i, library := range l.Libraries {
 		if library.Path != "" {
 			command = append(command, library.Path)
@@ -215,7 +219,7 @@ func (d *Driver) Link(ctx context.Context, l driver.Link) (runner.Artifact, erro
 		command = append(command, "-Wl,--push-state,--as-needed", "-lcuda", "-Wl,--pop-state")
 	}
 	a, err := d.host.Link(ctx, runner.Label{Kind: runner.Link, Vendor: vendor, Target: l.Target, Subject: l.Name},
-		append(command, "-o", runner.Work+"/"+resultName))
+		slices.Concat(command, end, []string{"-o", runner.Work + "/" + resultName}))
 	if err != nil {
 		return runner.Artifact{}, err
 	}
