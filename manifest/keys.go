@@ -214,6 +214,7 @@ func targetGrammar() *key {
 		leaf("compress", boolean, "Compress the device code."),
 		leaf("test", boolean, "Run this program under hipbuild test."),
 		named("params", "A code object's macros, with the values to try.", leaf("", values, "The first value is the default.")),
+		leaf("kernels", names, "The kernels that every variant of a code object must hold."),
 		leaf("benchmark", command, "The command that times one variant of a code object."),
 		leaf("tuning-file", filePath, "Where hipbuild tune records its winners."),
 		when(lists, device),

@@ -32,6 +32,7 @@ func (r *reader) readTarget(n *tomldoc.Node, p *Project) *Target {
 		Test:      r.boolean(n.Field("test")),
 		Output:    r.readOutput(n.Field("output")),
 		Params:    r.readParams(n.Field("params")),
+		Kernels:   r.list(n.Field("kernels")),
 		Benchmark: r.list(n.Field("benchmark"), buildPlaceholder, targetPlaceholder),
 		clauses:   readClauses(r, n, condition{}, r.readSettings),
 		project:   p,
@@ -115,6 +116,7 @@ func (r *reader) checkKeysFitKind(t *Target) {
 		{"sealed", t.Sealed, Static},
 		{"test", t.Test, Executable},
 		{"params", t.Params != nil, CodeObject},
+		{"kernels", t.Kernels != nil, CodeObject},
 		{"benchmark", t.Benchmark != nil, CodeObject},
 		{"tuning-file", t.TuningFile != "", CodeObject},
 	} {

@@ -44,6 +44,7 @@ type Target struct {
 
 	// The rest of the exported fields are for code objects.
 	Params     []Param  // by name
+	Kernels    []string // that every variant must hold
 	Benchmark  []string // the command that times one variant
 	TuningFile string   // empty for the default
 

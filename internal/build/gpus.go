@@ -24,11 +24,7 @@ func (w *Workspace) selectGPUs(ctx context.Context) (gpu.Selection, error) {
 	if len(names) == 0 {
 		origin, names = "", w.Project.GPUs
 	}
-	custom := map[string]gpu.Device{}
-	for name, d := range w.Project.Devices {
-		custom[name] = gpu.Device{Name: name, Arch: d.Arch, ComputeUnits: d.ComputeUnits, Chiplets: d.Chiplets}
-	}
-	selection, err := gpu.Resolve(names, custom,
+	selection, err := gpu.Resolve(names, w.Project.Devices,
 		func() ([]gpu.Device, error) { return w.surveyed(probe.Local(ctx, w.Files)) },
 		func() ([]gpu.Device, error) { return w.surveyed(probe.Slurm(ctx, w.Files)) })
 
