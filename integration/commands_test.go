@@ -413,8 +413,8 @@ func TestPlanShowsTheGraphAndCompilesNothing(t *testing.T) {
 
 func TestClangdUnderstandsCompileCommands(t *testing.T) {
 	t.Parallel()
-	for _, gpus := range []string{"mi210,gfx908,a100", "a100"} {
-		p := harness.New(t, kernelProject+"-- empty.c --\nint empty;\n", harness.SharedCache())
+	for gpus, cuda := range map[string]int{"mi210,gfx908,a100": 12, "a100": 12, "h100": 13} {
+		p := harness.New(t, kernelProject+"-- empty.c --\nint empty;\n", harness.SharedCache(), harness.CUDA(cuda))
 		p.Write("hipbuild.toml", p.Read("hipbuild.toml")+"[target.empty]\nkind = \"static\"\nsources = [\"empty.c\"]\n")
 		p.Build("--gpus", gpus, "empty")
 		result := p.Exec(harness.LLVMTool(t, 19, "clangd"), "--check=main.hip", "--check-locations=false")

@@ -5,13 +5,20 @@ import (
 	"context"
 	"encoding/json"
 	"path"
+	"regexp"
+	"slices"
 
 	"github.com/hipbuild/hipbuild/gpu"
+	"github.com/hipbuild/hipbuild/internal/driver"
 	"github.com/hipbuild/hipbuild/internal/runner"
 	"github.com/hipbuild/hipbuild/planner"
 )
 
-const compileCommandsFile = "compile_commands.json"
+const (
+	compileCommandsFile = "compile_commands.json"
+	// standInDir holds empty headers that clang's CUDA mode includes, for toolkits that lack them.
+	standInDir = runner.Build + "/" + stateFolder + "/include/clangd"
+)
 
 type compileCommand struct {
 	Directory string   `json:"directory"`
@@ -22,6 +29,13 @@ type compileCommand struct {
 // writeCompileCommands lists each source once, with its AMD command where it
 // has one: clangd understands clang's flags, and takes one command per file.
 func (e *execution) writeCompileCommands(ctx context.Context, plan *planner.Plan) error {
+	if e.NVIDIA != nil {
+		for _, name := range []string{"curand_mtgp32_kernel.h", "texture_fetch_functions.h"} {
+			if err := e.r.Write(ctx, e.r.Bytes(nil), path.Join(standInDir, name)); err != nil {
+				return err
+			}
+		}
+	}
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
@@ -40,7 +54,7 @@ func (e *execution) writeCompileCommands(ctx context.Context, plan *planner.Plan
 					text.WriteString(",")
 				}
 				listed[c.Source] = true
-				arguments := e.r.Expand(e.drivers[vendor].Command(c, path.Base(c.Source)+".o"))
+				arguments := e.r.Expand(e.editorCommand(vendor, c))
 				if err := encoder.Encode(compileCommand{Directory: e.Project.Dir, File: e.Abs(c.Source), Arguments: arguments}); err != nil {
 					return err
 				}
@@ -49,4 +63,39 @@ func (e *execution) writeCompileCommands(ctx context.Context, plan *planner.Plan
 	}
 	text.WriteString("]\n")
 	return e.r.Write(ctx, e.r.Bytes(text.Bytes()), path.Join(runner.Build, compileCommandsFile))
+}
+
+// preprocessorFlag matches a flag that nvcc and clang read alike. The group is empty if its value is the next word.
+var preprocessorFlag = regexp.MustCompile(`^-(?:[DUI]|isystem|include|std=)(.*)`)
+
+// editorCommand is the stock command, unless that is nvcc's. clangd takes
+// none of nvcc's options, so it gets the same source in clang's CUDA mode.
+func (e *execution) editorCommand(vendor gpu.Vendor, c driver.Compile) []string {
+	output := path.Base(c.Source) + ".o"
+	if vendor != gpu.NVIDIA || c.Language != driver.HIP {
+		return e.drivers[vendor].Command(c, output)
+	}
+	command := []string{
+		"clang++", "-x", "cuda", "--cuda-host-only", "-nocudalib", "--cuda-path=" + path.Dir(e.NVIDIA.IncludeDir),
+		"-Wno-unknown-cuda-version", "-idirafter", standInDir, "-std=" + c.Std,
+	}
+	for _, macro := range c.Defines {
+		command = append(command, "-D"+macro)
+	}
+	for _, dir := range c.Includes {
+		command = append(command, "-I"+dir)
+	}
+	for _, dir := range c.SystemIncludes {
+		command = append(command, "-isystem", dir)
+	}
+	flags := slices.Concat(c.Flags, c.HostFlags)
+	for i, flag := range flags {
+		if match := preprocessorFlag.FindStringSubmatch(flag); match != nil {
+			command = append(command, flag)
+			if match[1] == "" && i+1 < len(flags) {
+				command = append(command, flags[i+1])
+			}
+		}
+	}
+	return slices.Concat(command, e.NVIDIA.HostFlags, []string{"-c", c.Source, "-o", output})
 }
