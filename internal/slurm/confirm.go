@@ -28,7 +28,7 @@ func (c *Cluster) Confirm(ctx context.Context, node string, files map[string]cac
 	if len(unseen) == 0 {
 		return nil
 	}
-	if _, _, err := c.step(ctx, placement{on: node}, order{Verify: unseen}); err != nil {
+	if _, err := c.step(ctx, &seat{node}, order{Verify: unseen}); err != nil {
 		return err
 	}
 	for path, digest := range unseen {

@@ -11,33 +11,40 @@ import (
 var errNoNodes = errors.New("no usable node is left")
 
 // pool keeps the steps within the allocation's CPUs, as every srun beyond them
-// would poll the controller, and knows which nodes are out.
+// would poll the controller, and knows which nodes are usable.
+//
+// Slurm places the steps for as long as it can. It cannot where other steps
+// hold the CPUs, or once a node is out: 22.05 then miscounts the job's free
+// CPUs, and a step can wait for ever. From then on the pool pins each step to
+// the emptiest node, overlapping whatever Slurm thinks is there.
 type pool struct {
-	allocation *allocation
+	allocation  *allocation
+	slurmPlaces context.Context // ends when pinning starts
+	pin         context.CancelFunc
 
 	mu      sync.Mutex
 	changed chan struct{} // closed and replaced
 	busy    int
-	load    map[string]int // of each usable node; counted only where steps are pinned
-	banned  []string
+	load    map[string]int // of each usable node
 }
 
 func newPool(a *allocation) *pool {
 	p := &pool{allocation: a, changed: make(chan struct{}), load: map[string]int{}}
+	p.slurmPlaces, p.pin = context.WithCancel(context.Background())
 	for _, node := range a.nodes {
 		p.load[node] = 0
+	}
+	if a.occupied {
+		p.pin()
 	}
 	return p
 }
 
-// placement is all that Slurm is told about where a step should run.
-type placement struct {
-	on    string // if set, run there, beside whatever else does
-	avoid []string
-}
+// seat is a step's place. Its node is empty until Slurm has chosen one.
+type seat struct{ node string }
 
 // take waits for a CPU.
-func (p *pool) take(ctx context.Context) (where placement, release func(), err error) {
+func (p *pool) take(ctx context.Context) (*seat, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for len(p.load) > 0 && p.busy >= max(1, p.allocation.cpus*len(p.load)/len(p.allocation.nodes)) {
@@ -49,28 +56,40 @@ func (p *pool) take(ctx context.Context) (where placement, release func(), err e
 		}
 		p.mu.Lock()
 		if ctx.Err() != nil {
-			return where, nil, ctx.Err()
+			return nil, ctx.Err()
 		}
 	}
 	if len(p.load) == 0 {
-		return where, nil, errNoNodes
+		return nil, errNoNodes
 	}
-	if p.allocation.occupied { // Slurm does not count overlapping steps, so it cannot spread them
-		where.on = slices.MinFunc(slices.Sorted(maps.Keys(p.load)), func(a, b string) int { return p.load[a] - p.load[b] })
-	} else {
-		where.avoid = slices.Clone(p.banned)
+	s := &seat{}
+	if p.slurmPlaces.Err() != nil {
+		s.node = slices.MinFunc(slices.Sorted(maps.Keys(p.load)), func(a, b string) int { return p.load[a] - p.load[b] })
 	}
-	p.count(where.on, 1)
-	return where, func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.count(where.on, -1)
-		p.wake()
-	}, nil
+	p.busy++
+	p.count(s.node, 1)
+	return s, nil
+}
+
+// settle notes where Slurm has put a step.
+func (p *pool) settle(s *seat, node string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if s.node == "" {
+		s.node = node
+		p.count(node, 1)
+	}
+}
+
+func (p *pool) release(s *seat) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.busy--
+	p.count(s.node, -1)
+	p.wake()
 }
 
 func (p *pool) count(node string, steps int) {
-	p.busy += steps
 	if _, usable := p.load[node]; usable {
 		p.load[node] += steps
 	}
@@ -85,12 +104,11 @@ func (p *pool) wake() {
 func (p *pool) ban(nodes ...string) (news bool, left int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	before := len(p.load)
 	for _, node := range nodes {
-		if _, usable := p.load[node]; usable {
-			delete(p.load, node)
-			p.banned, news = append(p.banned, node), true
-		}
+		delete(p.load, node)
 	}
+	p.pin()
 	p.wake()
-	return news, len(p.load)
+	return len(p.load) < before, len(p.load)
 }

@@ -21,9 +21,6 @@ import (
 	"github.com/hipbuild/hipbuild/manifest"
 )
 
-// unexplainedLimit is how many steps in a row may fail with no node to blame.
-const unexplainedLimit = 5
-
 var (
 	errNative = errors.New("the command compiles for the machine that it runs on")
 	errFailed = errors.New("the command failed on the cluster")
@@ -49,9 +46,8 @@ type Cluster struct {
 	allocation *allocation
 	pool       *pool
 
-	asked       atomic.Bool
-	unexplained atomic.Int64
-	confirmed   sync.Map // of sighting
+	asked     atomic.Bool
+	confirmed sync.Map // of sighting
 }
 
 // Start asks Slurm for nothing yet, so that a cached build never queues. The
@@ -140,12 +136,12 @@ func (c *Cluster) Execute(ctx context.Context, job process.Job) (process.Outcome
 	if err != nil {
 		return process.Outcome{}, "", err
 	}
-	where, release, err := c.pool.take(ctx)
+	s, err := c.pool.take(ctx)
 	if err != nil {
 		return process.Outcome{}, "", err
 	}
-	defer release()
-	result, node, err := c.step(ctx, where, o)
+	defer c.pool.release(s)
+	result, err := c.step(ctx, s, o)
 	if err != nil {
 		return process.Outcome{}, "", err
 	}
@@ -153,14 +149,14 @@ func (c *Cluster) Execute(ctx context.Context, job process.Job) (process.Outcome
 		return process.Outcome{}, "", errFailed
 	}
 	if err := result.Outputs.await(ctx, job.Work); err != nil {
-		return process.Outcome{}, "", c.ban(node, fmt.Sprintf("what it writes does not arrive here (%v)", err))
+		return process.Outcome{}, "", c.ban(s.node, fmt.Sprintf("what it writes does not arrive here (%v)", err))
 	}
 	for i, said := range result.Streams {
 		if err := errors.Join(replay(job.Commands[i].Stdout, said.Stdout), replay(job.Commands[i].Stderr, said.Stderr)); err != nil {
 			return process.Outcome{}, "", err
 		}
 	}
-	return result.Outcome, node, nil
+	return result.Outcome, s.node, nil
 }
 
 func orderFor(job process.Job) (o order, err error) {
@@ -191,34 +187,25 @@ func replay(w io.Writer, said []byte) (err error) {
 }
 
 // step runs an order, and takes out the node that loses it or is unfit for it.
-func (c *Cluster) step(ctx context.Context, where placement, o order) (*completion, string, error) {
-	result, node, err := c.runStep(ctx, where, o)
-	lost, isLost := errors.AsType[*lostStep](err)
+func (c *Cluster) step(ctx context.Context, s *seat, o order) (*completion, error) {
+	result, err := c.runStep(ctx, s, o)
+	if err == nil {
+		if result.Unfit != "" {
+			return nil, c.ban(s.node, result.Unfit)
+		}
+		return result, nil
+	}
+	_, ended := c.allocation.query(ctx)
 	switch {
-	case isLost:
-		return nil, "", c.recover(ctx, lost)
-	case err != nil:
-		return nil, "", err
-	case result.Unfit != "":
-		return nil, "", c.ban(node, result.Unfit)
+	case ctx.Err() != nil:
+		return nil, ctx.Err()
+	case ended != nil:
+		return nil, c.giveUp(ended)
+	case s.node == "": // a pinned step will show which node is to blame, if any
+		c.pool.pin()
+		return nil, fmt.Errorf("%w: %w", err, process.ErrRetry)
 	}
-	c.unexplained.Store(0)
-	return result, node, nil
-}
-
-func (c *Cluster) recover(ctx context.Context, lost *lostStep) error {
-	if _, err := c.allocation.query(ctx); ctx.Err() != nil {
-		return ctx.Err()
-	} else if err != nil {
-		return c.giveUp(err)
-	}
-	if lost.node != "" {
-		return c.ban(lost.node, lost.reason)
-	}
-	if c.unexplained.Add(1) > unexplainedLimit {
-		return c.giveUp(lost)
-	}
-	return fmt.Errorf("%w: %w", lost, process.ErrRetry)
+	return nil, c.ban(s.node, err.Error())
 }
 
 func (c *Cluster) ban(node, reason string) error {

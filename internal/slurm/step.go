@@ -2,81 +2,64 @@ package slurm
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"slices"
-	"strings"
+	"os"
 	"time"
-	"unicode"
 )
 
-// silenceLimit is how long a started step may miss its heartbeats.
+// silenceLimit is how long a step may take to start, or miss its heartbeats.
 const silenceLimit = 15 * heartbeat
 
-// lostStep is the error of a step that ended without a completion.
-type lostStep struct {
-	node   string // empty if nothing says where it ran
-	reason string
-}
+// errUnplaced is the error of a step that Slurm was to place, and that never started.
+var errUnplaced = errors.New("Slurm did not start the step") //nolint:staticcheck // a name
 
-func (l *lostStep) Error() string { return l.reason }
-
-// runStep has srun carry out an order. Its error is ctx's or a *lostStep.
-func (c *Cluster) runStep(ctx context.Context, where placement, o order) (*completion, string, error) {
-	srun, err := startClient(append(srunArgs(c.allocation.id, where), c.program, ServeCommand))
+// runStep has srun carry out an order.
+func (c *Cluster) runStep(ctx context.Context, s *seat, o order) (*completion, error) {
+	srun, err := startClient(append(srunArgs(c.allocation.id, s.node), c.program, ServeCommand))
 	if err != nil {
-		return nil, "", &lostStep{reason: err.Error()}
+		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { srun.stop(0) })()
 	o.MemoDir = c.memoDir()
 	go func() { _ = send(srun.in, o) }() // a failure shows as a missing completion
 
-	node := where.on
-	for {
-		var r report
-		if receive(srun.out, &r) != nil {
-			break
-		}
-		if node = r.Node; r.Completion != nil {
-			srun.stop(farewell) // Slurm frees the CPU only when the step has ended
-			return r.Completion, node, nil
-		}
+	var r report
+	listen := func() error {
 		_ = srun.outPipe.SetReadDeadline(time.Now().Add(silenceLimit))
+		return receive(srun.out, &r)
 	}
-	said := srun.stop(time.Second)
-	if ctx.Err() != nil {
-		return nil, "", ctx.Err()
+	if s.node == "" {
+		keep := context.AfterFunc(c.pool.slurmPlaces, func() { srun.stop(0) })
+		if err := listen(); !keep() || err != nil {
+			srun.stop(0)
+			return nil, errUnplaced
+		}
+		c.pool.settle(s, r.Node)
 	}
-	if node == "" {
-		node = nodeNamedIn(said, c.allocation.nodes)
+	for err == nil && r.Completion == nil {
+		err = listen()
 	}
-	reason := "a step ended without a result"
-	if said != "" {
-		reason = fmt.Sprintf("%s (%s)", reason, said)
+	if err == nil {
+		srun.stop(farewell) // Slurm frees the CPU only when the step has ended
+		return r.Completion, nil
 	}
-	return nil, node, &lostStep{node, reason}
+	if said := srun.stop(time.Second); errors.Is(err, os.ErrDeadlineExceeded) {
+		return nil, fmt.Errorf("a step has been silent for %v", silenceLimit)
+	} else if said != "" {
+		return nil, fmt.Errorf("a step ended without a result (%s)", said)
+	}
+	return nil, errors.New("a step ended without a result")
 }
 
-func srunArgs(job string, where placement) []string {
+func srunArgs(job, node string) []string {
 	// By default a step claims all the job's memory and GPUs on its node, and the
 	// next one waits. --mem=0 may use that memory without claiming it.
 	args := []string{"srun", "--jobid=" + job, "--job-name=hipbuild", "--quiet", "--nodes=1", "--ntasks=1",
-		"--cpus-per-task=1", "--exact", "--mem=0", "--gres=none", "--mpi=none", "--chdir=/"}
-	if where.on != "" {
-		// Overlapping steps would all be bound to the same core.
-		return append(args, "--overlap", "--cpu-bind=none", "--nodelist="+where.on)
+		"--mem=0", "--gres=none", "--mpi=none", "--chdir=/"}
+	if node == "" {
+		return append(args, "--exact", "--cpus-per-task=1")
 	}
-	if len(where.avoid) > 0 {
-		return append(args, "--exclude="+strings.Join(where.avoid, ","))
-	}
-	return args
-}
-
-// nodeNamedIn finds the node that srun blames for a step that never started.
-func nodeNamedIn(words string, nodes []string) string {
-	for word := range strings.FieldsFuncSeq(words, func(r rune) bool { return unicode.IsSpace(r) || r == ':' || r == ';' }) {
-		if slices.Contains(nodes, word) {
-			return word
-		}
-	}
-	return ""
+	// With --exact, overlapping steps could all be confined to the same core.
+	return append(args, "--nodelist="+node, "--overlap", "--whole", "--cpu-bind=none")
 }
