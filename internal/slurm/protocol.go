@@ -45,7 +45,8 @@ type report struct {
 // completion is the only proof that a step did its work: srun's exit status
 // can be zero after the loss of a node.
 type completion struct {
-	Unfit   string // why this node must not be used
+	Differs string // the first file of Verify that is not the same there
+	Unfit   string // another reason why this node must not be used
 	Outcome process.Outcome
 	Streams []streams // of each command that ran
 	Outputs listing

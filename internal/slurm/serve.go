@@ -22,7 +22,7 @@ const (
 	HoldCommand  = "slurm-hold"
 )
 
-const heartbeat = 2 * time.Second
+const heartbeat = time.Second
 
 // Hold runs under salloc. It reports the job's ID, and keeps the allocation
 // until in ends, which it does however the build ends.
@@ -77,7 +77,7 @@ func untilEnd(ctx context.Context, in io.Reader) (context.Context, context.Cance
 
 func (o order) carryOut(ctx context.Context, node string) *completion {
 	if path := o.firstDifference(node); path != "" {
-		return &completion{Unfit: fmt.Sprintf("its %s differs from this machine's", path)}
+		return &completion{Differs: path}
 	}
 	if len(o.Commands) == 0 {
 		return &completion{}
@@ -114,7 +114,7 @@ func (o order) firstDifference(node string) string {
 	view := files.Open(filepath.Join(o.MemoDir, node))
 	defer view.Close()
 	for _, path := range slices.Sorted(maps.Keys(o.Verify)) {
-		if digest, err := view.Digest(path); err != nil || digest != o.Verify[path] {
+		if digest, _ := view.Digest(path); digest != o.Verify[path] {
 			return path
 		}
 	}

@@ -16,13 +16,16 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
+	"github.com/hipbuild/hipbuild/internal/files"
 	"github.com/hipbuild/hipbuild/internal/process"
 	"github.com/hipbuild/hipbuild/manifest"
 )
 
 var (
 	errNative = errors.New("the command compiles for the machine that it runs on")
+	errEdited = errors.New("a file was edited during the build")
 	errFailed = errors.New("the command failed on the cluster")
 )
 
@@ -37,8 +40,9 @@ type Config struct {
 
 // Cluster is a process.Executor and a process.Confirmer.
 type Cluster struct {
-	config Config
-	cancel context.CancelCauseFunc
+	config  Config
+	cancel  context.CancelCauseFunc
+	silence time.Duration // silenceLimit, but for tests
 
 	// ready sets the three fields below, at the first action that needs them.
 	ready      func() error
@@ -62,7 +66,7 @@ func Start(ctx context.Context, config Config) (context.Context, *Cluster, error
 			*listener = func(string) {}
 		}
 	}
-	c := &Cluster{config: config}
+	c := &Cluster{config: config, silence: silenceLimit}
 	ctx, c.cancel = context.WithCancelCause(ctx)
 	c.ready = sync.OnceValue(func() error {
 		c.asked.Store(true)
@@ -190,10 +194,7 @@ func replay(w io.Writer, said []byte) (err error) {
 func (c *Cluster) step(ctx context.Context, s *seat, o order) (*completion, error) {
 	result, err := c.runStep(ctx, s, o)
 	if err == nil {
-		if result.Unfit != "" {
-			return nil, c.ban(s.node, result.Unfit)
-		}
-		return result, nil
+		return result, c.judge(s.node, o, result)
 	}
 	_, ended := c.allocation.query(ctx)
 	switch {
@@ -206,6 +207,19 @@ func (c *Cluster) step(ctx context.Context, s *seat, o order) (*completion, erro
 		return nil, fmt.Errorf("%w: %w", err, process.ErrRetry)
 	}
 	return nil, c.ban(s.node, err.Error())
+}
+
+func (c *Cluster) judge(node string, o order, result *completion) error {
+	if result.Differs != "" {
+		if now, _ := files.Open("").Digest(result.Differs); now != o.Verify[result.Differs] {
+			return errEdited
+		}
+		return c.ban(node, fmt.Sprintf("its %s differs from this machine's", result.Differs))
+	}
+	if result.Unfit != "" {
+		return c.ban(node, result.Unfit)
+	}
+	return nil
 }
 
 func (c *Cluster) ban(node, reason string) error {

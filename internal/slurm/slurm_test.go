@@ -135,6 +135,9 @@ func TestOnARealCluster(t *testing.T) {
 		assert.Equal(t, errFailed, err)
 		_, _, err = f.Execute(f.ctx, f.script("cc -march=native"))
 		assert.Equal(t, errNative, err)
+		job.Verify = map[string]cache.Digest{filepath.Join(job.Work, "out"): cache.Sum([]byte("before an edit"))}
+		_, _, err = f.Execute(f.ctx, job)
+		assert.Equal(t, errEdited, err, "the node is not to blame")
 		assert.Empty(t, f.warnings)
 	})
 
@@ -232,14 +235,13 @@ func TestOnARealCluster(t *testing.T) {
 
 	t.Run("the steps of lost nodes run elsewhere", func(t *testing.T) {
 		f := start(t, all)
+		f.silence = 8 * heartbeat
 		finish := f.meeting(4)
 		real.KillNode("n1") // unknown to the controller
 		real.KillNode("n2")
 		real.Run("scontrol", "update", "nodename=n2", "state=down", "reason=test")
-		counts := finish()
-		assert.Equal(t, map[string]int{"n3": 4}, counts)
+		assert.Equal(t, map[string]int{"n3": 4}, finish())
 		assert.Len(t, f.warnings, 2)
-		t.Log(f.warnings)
 	})
 }
 

@@ -9,10 +9,10 @@ import (
 )
 
 // silenceLimit is how long a step may take to start, or miss its heartbeats.
-const silenceLimit = 15 * heartbeat
+const silenceLimit = 30 * time.Second
 
 // errUnplaced is the error of a step that Slurm was to place, and that never started.
-var errUnplaced = errors.New("Slurm did not start the step") //nolint:staticcheck // a name
+var errUnplaced = errors.New("the step was not placed")
 
 // runStep has srun carry out an order.
 func (c *Cluster) runStep(ctx context.Context, s *seat, o order) (*completion, error) {
@@ -26,7 +26,7 @@ func (c *Cluster) runStep(ctx context.Context, s *seat, o order) (*completion, e
 
 	var r report
 	listen := func() error {
-		_ = srun.outPipe.SetReadDeadline(time.Now().Add(silenceLimit))
+		_ = srun.outPipe.SetReadDeadline(time.Now().Add(c.silence))
 		return receive(srun.out, &r)
 	}
 	if s.node == "" {
@@ -45,7 +45,7 @@ func (c *Cluster) runStep(ctx context.Context, s *seat, o order) (*completion, e
 		return r.Completion, nil
 	}
 	if said := srun.stop(time.Second); errors.Is(err, os.ErrDeadlineExceeded) {
-		return nil, fmt.Errorf("a step has been silent for %v", silenceLimit)
+		return nil, fmt.Errorf("a step has been silent for %v", c.silence)
 	} else if said != "" {
 		return nil, fmt.Errorf("a step ended without a result (%s)", said)
 	}
