@@ -16,6 +16,7 @@ import (
 	"github.com/hipbuild/hipbuild/internal/runner"
 	"github.com/hipbuild/hipbuild/internal/slurm"
 	"github.com/hipbuild/hipbuild/internal/trace"
+	"github.com/hipbuild/hipbuild/internal/ui"
 	"github.com/hipbuild/hipbuild/manifest"
 	"github.com/hipbuild/hipbuild/planner"
 )
@@ -161,6 +162,11 @@ func (w *Workspace) do(ctx context.Context, options runner.Options, work func(co
 
 // writeTimelines writes the files of --trace and --report.
 func (w *Workspace) writeTimelines(summary runner.Summary, outputs []Output) error {
+	if w.options.TraceFile != "" || w.options.ReportFile != "" {
+		for _, record := range summary.Records {
+			record.Subject = ui.Options{Root: w.Project.Dir, BuildDir: w.BuildDir}.Relative(record.Subject)
+		}
+	}
 	page := report.Build{Project: w.Project.Name, Profile: w.Profile.Name, Records: summary.Records}
 	for _, output := range outputs {
 		if output.Vendor != "" && output.Kind != manifest.Static {

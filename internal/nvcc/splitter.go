@@ -17,6 +17,9 @@ const vendor = "nvidia"
 
 // Splitter runs nvcc command lines as actions. It serves one build, and is safe for concurrent use.
 type Splitter struct {
+	// Scope tells apart equal commands whose objects may meet in one program.
+	Scope string
+
 	r        *runner.Runner
 	tc       *toolchain.NVIDIA
 	host     *hostcc.Host
@@ -32,6 +35,7 @@ func NewSplitter(r *runner.Runner, tc *toolchain.NVIDIA) *Splitter {
 // Output is what a command line makes. Nothing of it is on disk yet.
 type Output struct {
 	Path    string // where the command line wants File
+	Source  string // empty for a link
 	File    runner.Artifact
 	Linked  bool // a program or a shared library
 	Depfile Depfile
@@ -47,7 +51,7 @@ func (s *Splitter) Build(ctx context.Context, command []string) (Output, error) 
 	if err != nil {
 		return Output{}, err
 	}
-	inv.seed = cmp.Or(inv.seed, inv.source+" "+inv.output)
+	inv.seed = cmp.Or(inv.seed, s.Scope+inv.source+" "+inv.output)
 	label := runner.Label{Kind: runner.Compile, Vendor: vendor, Target: inv.output, Subject: inv.source}
 	if inv.source == "" {
 		label = runner.Label{Kind: runner.Link, Vendor: vendor, Subject: inv.output}
@@ -60,7 +64,7 @@ func (s *Splitter) Build(ctx context.Context, command []string) (Output, error) 
 	if err != nil {
 		return Output{}, err
 	}
-	output := Output{Path: inv.output, File: result.Files[resultName], Linked: jobs.has(hostLink), Depfile: inv.depfile}
+	output := Output{Path: inv.output, Source: inv.source, File: result.Files[resultName], Linked: jobs.has(hostLink), Depfile: inv.depfile}
 	if list, listed := result.Files[headersName]; listed && inv.depfile.Path != "" {
 		text, err := s.r.Read(ctx, list)
 		if err != nil {

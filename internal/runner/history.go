@@ -30,8 +30,8 @@ type history struct {
 	bySource func() map[string]time.Duration
 }
 
-func newHistory(stateDir string) *history {
-	h := &history{}
+func newHistory(stateDir, file string) *history {
+	h := &history{file: file}
 	if stateDir != "" {
 		h.file = filepath.Join(stateDir, "history")
 	}

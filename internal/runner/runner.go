@@ -25,8 +25,10 @@ type Options struct {
 	// StateDir holds the history, the no-op record and the actions' private
 	// folders. Without it there are no records, and the folders lie in the cache.
 	StateDir string
-	Cache    *cache.Cache
-	Files    *files.View
+	// HistoryFile keeps the history of a build that has no StateDir.
+	HistoryFile string
+	Cache       *cache.Cache
+	Files       *files.View
 
 	Jobs      int
 	SharedDir string // see sched.Options
@@ -96,7 +98,7 @@ func Do(ctx context.Context, o Options, build func(context.Context, *Runner) err
 	if isSettled(o) {
 		return Summary{UpToDate: true}, nil
 	}
-	past := newHistory(o.StateDir)
+	past := newHistory(o.StateDir, o.HistoryFile)
 	r := newRunner(o, past)
 	err := r.attempt(ctx, build)
 	if errors.Is(err, cache.ErrMissing) && ctx.Err() == nil {

@@ -23,7 +23,7 @@ func (p *Progress) Finish(summary runner.Summary, err error) error {
 	var failed []subject
 	bySubject := map[subject][]*runner.Failure{}
 	for _, f := range failures {
-		s := subjectOf(f.Record)
+		s := p.subjectOf(f.Record)
 		if bySubject[s] == nil {
 			failed = append(failed, s)
 		}
@@ -65,7 +65,7 @@ func sortErrors(err error) (failures []*runner.Failure, others []error) {
 				seen[failure] = true
 				failures = append(failures, failure)
 			}
-		case !errors.Is(err, context.Canceled):
+		case !errors.Is(err, context.Canceled) && !errors.Is(err, runner.ErrSkipped):
 			if !slices.ContainsFunc(others, func(other error) bool { return other.Error() == err.Error() }) {
 				others = append(others, err)
 			}
@@ -84,6 +84,12 @@ func (p *Progress) showFailures(s subject, failures []*runner.Failure) {
 			explained = append(explained, h.cause)
 			text += fmt.Sprintf("%s %s\n%s %s\n", p.screen.paint(cyan, "cause:"), h.cause, p.screen.paint(cyan, "cure:"), h.cure)
 		}
+	}
+	if p.options.Launcher {
+		if text != "" {
+			p.screen.print(text)
+		}
+		return
 	}
 	first := failures[0]
 	text += fmt.Sprintf("%s %s %s ended with status %d\n", p.screen.paint(red, "failed:"), headingOf(s, p.failedPasses[s]), first.Kind, first.ExitCode)

@@ -14,8 +14,6 @@ const hostPass = "host"
 // subject is a source or an output. All its passes share their diagnostics.
 type subject struct{ vendor, target, name string }
 
-func subjectOf(r *runner.Record) subject { return subject{r.Vendor, r.Target, r.Subject} }
-
 // message is a diagnostic with the passes that gave it.
 type message struct {
 	text   string
@@ -70,7 +68,8 @@ func passOf(r *runner.Record) string {
 }
 
 // show prints what is new, under a heading wherever the passes change.
-func (m *messages) show(to *screen, s subject) {
+// With terse, a heading that would name no GPU is left out.
+func (m *messages) show(to *screen, s subject, terse bool) {
 	var out strings.Builder
 	var heading string
 	var late []string
@@ -78,7 +77,7 @@ func (m *messages) show(to *screen, s subject) {
 	for _, msg := range m.all {
 		switch {
 		case msg.shown == 0:
-			if next := headingOf(s, msg.passes); next != heading {
+			if next := headingOf(s, msg.passes); next != heading && (!terse || heading != "" || slices.ContainsFunc(msg.passes, isArch)) {
 				heading = next
 				out.WriteString(to.paint(bold, heading) + "\n")
 			}
@@ -98,8 +97,10 @@ func (m *messages) show(to *screen, s subject) {
 	m.held = false
 }
 
+func isArch(pass string) bool { return pass != "" && pass != hostPass }
+
 func headingOf(s subject, passes []string) string {
-	names := slices.DeleteFunc(slices.Clone(passes), func(pass string) bool { return pass == "" || pass == hostPass })
+	names := slices.DeleteFunc(slices.Clone(passes), func(pass string) bool { return !isArch(pass) })
 	slices.Sort(names)
 	names = slices.Compact(names)
 	switch {

@@ -19,8 +19,20 @@ type Options struct {
 	Verbose bool // each command as it starts
 	Explain bool // why each action runs
 	Quiet   bool // only the tools' words, warnings and failures
-	// Root and BuildDir replace the runner's marks in the commands that Verbose shows.
+	// Launcher is Quiet for one command of another tool's build, which names and repeats a failed command itself.
+	Launcher bool
+	Colour   bool // keep the tools' colours also where no terminal listens
+	// Root and BuildDir replace the runner's marks in what is shown.
 	Root, BuildDir string
+}
+
+// Relative replaces the runner's marks in text by paths from the project's folder.
+func (o Options) Relative(text string) string {
+	if !strings.Contains(text, "@") {
+		return text
+	}
+	build := strings.TrimPrefix(cmp.Or(o.BuildDir, "build"), o.Root+"/")
+	return strings.NewReplacer(runner.Root+"/", "", runner.Build, build).Replace(text)
 }
 
 const (
@@ -50,10 +62,11 @@ type Progress struct {
 
 // New returns a Progress that writes to w. Call Finish when the build ends.
 func New(w io.Writer, o Options) *Progress {
+	o.Quiet = o.Quiet || o.Launcher
 	return &Progress{
 		options:      o,
 		begun:        time.Now(),
-		screen:       newScreen(w),
+		screen:       newScreen(w, o),
 		queued:       map[*runner.Record]bool{},
 		pending:      map[subject]int{},
 		messages:     map[subject]*messages{},
@@ -72,7 +85,7 @@ func (p *Progress) Queued(r *runner.Record) {
 func (p *Progress) enqueue(r *runner.Record) {
 	if r.Kind != runner.Query && !p.queued[r] {
 		p.queued[r] = true
-		p.pending[subjectOf(r)]++
+		p.pending[p.subjectOf(r)]++
 	}
 }
 
@@ -87,11 +100,11 @@ func (p *Progress) Started(r *runner.Record) {
 	}
 	if p.options.Explain && r.Kind != runner.Query {
 		for _, reason := range r.Reasons {
-			p.screen.print(Describe(r.Label) + ": " + printable(reason))
+			p.screen.print(p.describe(r) + ": " + printable(p.options.Relative(reason)))
 		}
 	}
 	if p.options.Verbose {
-		marks := strings.NewReplacer(runner.Root, cmp.Or(p.options.Root, "."), runner.Build, cmp.Or(p.options.BuildDir, runner.Build))
+		marks := strings.NewReplacer(runner.Root, cmp.Or(p.options.Root, "."), runner.Build, cmp.Or(p.options.BuildDir, "build"))
 		for _, command := range r.Commands {
 			command = slices.Clone(command)
 			for i := range command {
@@ -106,7 +119,7 @@ func (p *Progress) Started(r *runner.Record) {
 func (p *Progress) Finished(r *runner.Record) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s := subjectOf(r)
+	s := p.subjectOf(r)
 	if p.queued[r] {
 		delete(p.queued, r)
 		if p.pending[s]--; p.pending[s] == 0 {
@@ -115,7 +128,7 @@ func (p *Progress) Finished(r *runner.Record) {
 		p.running = slices.DeleteFunc(p.running, func(other *runner.Record) bool { return other == r })
 		p.done++
 		if !p.options.Quiet && !p.screen.live && (r.Status == runner.Ran || r.Status == runner.Failed) {
-			p.screen.print(p.counter() + Describe(r.Label) + ending(r))
+			p.screen.print(p.counter() + p.describe(r) + ending(r))
 		}
 	}
 	if r.Status == runner.Failed {
@@ -134,6 +147,12 @@ func (p *Progress) Finished(r *runner.Record) {
 	if m := p.messages[s]; m != nil {
 		m.lastHeard = time.Now()
 	}
+}
+
+func (p *Progress) describe(r *runner.Record) string { return p.options.Relative(Describe(r.Label)) }
+
+func (p *Progress) subjectOf(r *runner.Record) subject {
+	return subject{r.Vendor, r.Target, p.options.Relative(r.Subject)}
 }
 
 func ending(r *runner.Record) string {
@@ -198,7 +217,7 @@ func (p *Progress) tick() {
 func (p *Progress) status() string {
 	line := p.counter() + time.Since(p.begun).Truncate(time.Second).String()
 	if len(p.running) > 0 {
-		line += "  " + Describe(p.running[0].Label)
+		line += "  " + p.describe(p.running[0])
 	}
 	if len(p.running) > 1 {
 		line += fmt.Sprintf(" and %d more", len(p.running)-1)
@@ -212,7 +231,7 @@ func (p *Progress) release(ready func(subject) bool) {
 		if !ready(s) {
 			return false
 		}
-		p.messages[s].show(p.screen, s)
+		p.messages[s].show(p.screen, s, p.options.Launcher)
 		return true
 	})
 }

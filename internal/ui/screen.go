@@ -30,13 +30,13 @@ type screen struct {
 	status string
 }
 
-func newScreen(w io.Writer) *screen {
-	s := &screen{w: w}
+func newScreen(w io.Writer, o Options) *screen {
+	s := &screen{w: w, colour: o.Colour}
 	if file, ok := w.(*os.File); ok {
 		s.fd = int(file.Fd())
 		capable := term.IsTerminal(s.fd) && os.Getenv("TERM") != "dumb"
 		s.live = capable && os.Getenv("CI") == ""
-		s.colour = capable && os.Getenv("NO_COLOR") == ""
+		s.colour = o.Colour || capable && os.Getenv("NO_COLOR") == ""
 	}
 	return s
 }

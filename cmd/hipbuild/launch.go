@@ -1,0 +1,72 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hipbuild/hipbuild/internal/cacheconfig"
+	"github.com/hipbuild/hipbuild/internal/diag"
+	"github.com/hipbuild/hipbuild/internal/launch"
+	"github.com/hipbuild/hipbuild/manifest"
+)
+
+func init() { commands = append(commands, newLaunchCommand) }
+
+func newLaunchCommand() *cobra.Command {
+	var options launch.Options
+	command := &cobra.Command{
+		Use:     "launch [flags] COMPILER [ARG...]",
+		Short:   "Run a compile or link per arch, in parallel and cached, in the manner of ccache",
+		Example: `  make CXX="hipbuild launch hipcc"`,
+		Args:    cobra.MinimumNArgs(1),
+		RunE: func(command *cobra.Command, args []string) (err error) {
+			// A manifest that is being edited must not stop another tool's build.
+			if options.Cache, err = cacheconfig.ForFolder("."); err != nil {
+				if options.Cache, err = cacheconfig.Resolve(manifest.Cache{}); err != nil {
+					return err
+				}
+			}
+			if options.BaseDir != "" && !filepath.IsAbs(options.BaseDir) {
+				return diag.Usagef("the base folder must be an absolute path, not %q", options.BaseDir)
+			}
+			options.Stderr, options.Log = os.Stderr, newLogger()
+			instead, err := launch.Run(command.Context(), args, options)
+			if instead == nil {
+				return err
+			}
+			return become(instead)
+		},
+	}
+	flags := command.Flags()
+	flags.SetInterspersed(false)
+	flags.StringVar(&options.BaseDir, "base-dir", os.Getenv("HIPBUILD_BASE_DIR"), "make paths below `DIR` relative, so that checkouts share results")
+	flags.BoolVar(&options.Explain, "explain", os.Getenv("HIPBUILD_EXPLAIN") == "1", "say why each action runs, or why the command is not cached")
+	return command
+}
+
+// become replaces this process, so that streams, signals and status are the program's own.
+// It returns only on failure, with the status that a shell would give.
+func become(args []string) error {
+	const cannotRun, notFound = 126, 127
+	path, err := exec.LookPath(args[0])
+	if err == nil || errors.Is(err, exec.ErrDot) {
+		err = syscall.Exec(path, args, os.Environ())
+	}
+	if errors.Is(err, syscall.ENOEXEC) { // a script with no "#!"
+		err = syscall.Exec("/bin/sh", append([]string{"sh", path}, args[1:]...), os.Environ())
+	}
+	if lookup := new(exec.Error); errors.As(err, &lookup) {
+		err = lookup.Err
+	}
+	fmt.Fprintf(os.Stderr, "hipbuild: cannot run %s: %v\n", args[0], err)
+	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, os.ErrNotExist) {
+		return diag.Exit(notFound)
+	}
+	return diag.Exit(cannotRun)
+}
