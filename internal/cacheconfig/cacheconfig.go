@@ -21,6 +21,11 @@ func Resolve(table manifest.Cache) (options cache.Options, err error) {
 		Remote:         table.Remote,
 		RemoteReadOnly: table.RemoteReadOnly,
 	}
+	if options.Dir == "" { // callers keep other files below it before they open the cache
+		if options.Dir, err = cache.DefaultDir(); err != nil {
+			return options, err
+		}
+	}
 	if text := os.Getenv("HIPBUILD_CACHE_MAX_SIZE"); text != "" {
 		if options.MaxSize, err = bytesize.Parse(text); err != nil {
 			return options, diag.Usagef("HIPBUILD_CACHE_MAX_SIZE: %v", err)
