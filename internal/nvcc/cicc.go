@@ -32,7 +32,7 @@ const (
 
 	loweredName = "lowered"
 	stubName    = anySource + ".cudafe1.stub.c"
-	noteName    = "note"
+	markName    = "mark"
 )
 
 func writesLTO(st *step) bool {
@@ -56,13 +56,6 @@ type devicePass struct {
 	outline outline
 	text    string   // digest of the preprocessed text
 	setting []string // all else that the result depends on, bar the arguments
-}
-
-// tokenNote goes with a result that is kept under its tokens.
-type tokenNote struct {
-	Text   string // digest of the text that it came from
-	Direct bool   // the whole action is in the cache for that text
-	Quiet  bool   // there were no warnings, whose line numbers could be wrong now
 }
 
 func (s *Splitter) compileDevice(ctx context.Context, p *pipeline, st *step, inputs []runner.Input) (runner.Result, error) {
@@ -152,32 +145,36 @@ func (d *devicePass) key(args []string, what ...string) []string {
 
 func (d *devicePass) run(ctx context.Context, linesMatter bool) (runner.Result, error) {
 	args := d.whole.Commands[0]
-	tokens := d.outline.Tokens
-	if tokens == "" || linesMatter {
-		tokens = d.text
+	byTokens := d.outline.Tokens != "" && !linesMatter
+	earlier := d.recall(ctx, d.key(args, "text", d.text))
+	if earlier == nil && byTokens {
+		earlier = d.recall(ctx, d.key(args, "tokens", d.outline.Tokens))
 	}
-	var note tokenNote
-	earlier := d.recall(ctx, d.key(args, "tokens", tokens))
-	if earlier != nil {
-		if data, err := d.r.Read(ctx, earlier[noteName]); err != nil || json.Unmarshal(data, &note) != nil {
-			note = tokenNote{}
-		}
-	}
-	cached := note.Text == d.text && note.Direct
-	if !cached && (note.Text == d.text || note.Quiet) {
+	// Where the whole action is in the cache, it is taken from there, with its warnings.
+	_, cached := earlier[markName]
+	if earlier != nil && !cached {
 		return runner.Result{Files: earlier}, nil
 	}
 	result, direct, err := d.compile(ctx, !cached)
-	if err != nil {
-		return runner.Result{}, err
+	if err != nil || cached {
+		return result, err
 	}
 	for i, form := range d.forms() {
-		data, _ := json.Marshal(tokenNote{Text: d.text, Direct: direct && i == 0, Quiet: result.Output == ""})
-		files := maps.Clone(result.Files)
-		files[noteName] = d.r.Bytes(data)
-		d.keep(ctx, d.key(form, "tokens", tokens), files)
+		files := result.Files
+		if direct && i == 0 {
+			files = d.mark()
+		}
+		d.keep(ctx, d.key(form, "text", d.text), files)
+		if byTokens && result.Output == "" { // warnings have to be shown, at their new lines
+			d.keep(ctx, d.key(form, "tokens", d.outline.Tokens), result.Files)
+		}
 	}
 	return result, nil
+}
+
+// mark is an entry that only says "yes".
+func (d *devicePass) mark() map[string]runner.Artifact {
+	return map[string]runner.Artifact{markName: d.r.Bytes([]byte(markName))}
 }
 
 // forms are the commands that this step's result answers. The newest arch makes
@@ -218,7 +215,7 @@ func (d *devicePass) compile(ctx context.Context, mayProbe bool) (result runner.
 		for _, form := range d.forms() {
 			d.keep(ctx, d.codeKey(form, result), code)
 			if size >= worthFrontEnd {
-				d.keep(ctx, slices.Concat(isLarge, form), map[string]runner.Artifact{noteName: d.r.Bytes([]byte(isLarge[0]))})
+				d.keep(ctx, slices.Concat(isLarge, form), d.mark())
 			}
 		}
 	}
