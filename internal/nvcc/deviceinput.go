@@ -93,8 +93,9 @@ func readModule(member fatbin.Member) (*module, error) {
 		return nil, err
 	}
 	code, err := fatbin.Section(data, codeSection)
-	// A device link's output lists the modules that it took as "def ID". Beside code, that is a sealed object.
-	if err != nil || code != nil && bytes.Contains(id, []byte("def ")) {
+	// A device link's output lists the modules that it took as "def ID", and nvlink
+	// then leaves them out. An object with both that and code is sealed; one with neither is not RDC.
+	if err != nil || (code != nil) == bytes.Contains(id, []byte("def ")) {
 		return nil, err
 	}
 	m := &module{name: member.Name, machine: elf.Machine(binary.LittleEndian.Uint16(data[18:]))}

@@ -21,11 +21,14 @@ func (s *Splitter) linkDevice(ctx context.Context, p *pipeline, st *step, args [
 		a.Reads = s.libnvvm(dir)
 	}
 	dirs, _ := linkinputs.Searches(args)
-	command := []string{args[0]}
+	// nvcc asks for the arch in messages only when there are several, which must not change the key.
+	const reportArch = "-report-arch"
+	command := []string{args[0], reportArch}
 	for i, arg := range args[1:] {
 		var inputs []*deviceInput
 		var err error
 		switch {
+		case arg == reportArch:
 		case arg == anyInput:
 			inputs = p.code
 		case strings.HasPrefix(arg, "-L"):

@@ -72,16 +72,19 @@ func (d *Driver) merge(ctx context.Context, label runner.Label, l driver.Link, o
 		linker = append(linker, "-flinker-output=nolto-rel")
 	}
 	first, writeList := objectArgs(objects)
-	second := []string{runner.Work + "/" + ownName}
+	var second []string
 	for _, input := range added {
 		second = append(second, runner.Work+"/"+input.Name)
 	}
+	// The device link's list of modules goes first: by that, nvlink knows an object that is linked already.
+	own := runner.Work + "/" + ownName
+	second = slices.Insert(second, min(1, len(second)), own)
 	runtime := d.tc.LibDir + "/libcudadevrt.a"
 	return d.r.Run(ctx, &runner.Action{
 		Label: label, InProject: true,
 		Before: writeList,
 		Commands: [][]string{
-			slices.Concat(linker, first, []string{"-o", second[0]}),
+			slices.Concat(linker, first, []string{"-o", own}),
 			slices.Concat(linker, second, []string{runtime, "-o", runner.Work + "/" + mergedName}),
 		},
 		Func:    func(_ context.Context, work string) error { return listPrivateSymbols(work) },
