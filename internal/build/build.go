@@ -90,7 +90,7 @@ func (w *Workspace) buildPlan(ctx context.Context, plan *planner.Plan, partial b
 
 // signature covers all that the work depends on besides files and variables, which the runner watches.
 func (w *Workspace) signature(plans ...*planner.Plan) ([]string, error) {
-	settings, err := json.Marshal([]any{w.AMD, w.NVIDIA, w.GPUs, w.options.Stock})
+	settings, err := json.Marshal([]any{w.AMD, w.NVIDIA, w.GPUs, w.options.Stock, w.codeObjectSettings(plans[0])})
 	if err != nil {
 		return nil, err
 	}

@@ -143,6 +143,7 @@ func (e *execution) writeHeaders(ctx context.Context) error {
 }
 
 func (e *execution) buildTarget(ctx context.Context, p *product) error {
+	e.warnOfArchMacros(p)
 	if p.Kind == manifest.CodeObject {
 		return e.buildCodeObjects(ctx, p)
 	}

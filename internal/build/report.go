@@ -103,7 +103,7 @@ func sortedRecords(summary runner.Summary) []*runner.Record {
 func (w *Workspace) outputs(plan *planner.Plan) []Output {
 	outputs := []Output{}
 	for _, t := range plan.Targets {
-		paths := codeObjectPaths(w.Profile.Name, t)
+		paths := w.codeObjectPaths(t)
 		if t.Output != "" {
 			paths = append(paths, t.Output)
 		}

@@ -15,16 +15,17 @@ import (
 	"github.com/hipbuild/hipbuild/cache"
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/driver"
+	"github.com/hipbuild/hipbuild/internal/files"
 	"github.com/hipbuild/hipbuild/internal/runner"
 	"github.com/hipbuild/hipbuild/internal/tune"
 )
 
 // Build makes a target's default and tuned variants for every GPU named, with
-// their index and recipe, and the bundle if one is asked for. It returns their paths.
-func Build(ctx context.Context, r *runner.Runner, d driver.Driver, t Target) ([]string, error) {
+// their index and recipe, and the bundle if one is asked for.
+func Build(ctx context.Context, r *runner.Runner, d driver.Driver, t Target) error {
 	recipe, index, err := Capture(r, t)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	index.Prebuilt = t.variants(index, recipe.UsesDevice)
 	dir := path.Join(t.VendorDir, "code")
@@ -45,30 +46,43 @@ func Build(ctx context.Context, r *runner.Runner, d driver.Driver, t Target) ([]
 		return nil
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
 
 	encoded, err := json.Marshal(recipe)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	earlier, _ := ReadIndex(r.Abs(dir), index.Name)
-	contents := append(objects, r.Bytes(encoded), r.Bytes(index.encode()))
-	var paths []string
+	contents := slices.Concat(objects, []runner.Artifact{r.Bytes(encoded), r.Bytes(index.encode())})
 	for i, file := range index.files() {
-		paths = append(paths, path.Join(dir, file))
-		if err := r.Write(ctx, contents[i], paths[i]); err != nil {
-			return nil, err
+		if err := r.Write(ctx, contents[i], path.Join(dir, file)); err != nil {
+			return err
 		}
 	}
 	if !r.DryRun() {
 		err = index.removeDropped(earlier, r.Abs(dir))
 	}
 	if err != nil || t.Manifest.Output == "" {
-		return paths, err
+		return err
 	}
-	output := path.Join(t.VendorDir, t.Manifest.Output)
-	return append(paths, output), writeBundle(ctx, r, d, index, contents, output)
+	return writeBundle(ctx, r, d, index, objects, path.Join(t.VendorDir, t.Manifest.Output))
+}
+
+// Files names the variants that Build makes, without building.
+func (t Target) Files(view *files.View) []string {
+	index, _ := t.index(view) // Build reports a bad tuning file
+	var names []string
+	for _, p := range t.variants(index, false) {
+		names = append(names, p.File)
+	}
+	return names
+}
+
+// Signature is what Build takes from the manifest besides Sources, fit for JSON.
+func (t Target) Signature() any {
+	named, _ := t.Project.Toolchain(string(t.Vendor))
+	return []any{t.passes(), named, t.Manifest.TuningFile, t.Manifest.Kernels}
 }
 
 func writeBundle(ctx context.Context, r *runner.Runner, d driver.Driver, index *Index, objects []runner.Artifact, output string) error {
@@ -94,7 +108,7 @@ func (t Target) variants(index *Index, usesDevice bool) []Prebuilt {
 		choices := []tune.Params{index.Defaults}
 		var madeFor []int
 		for _, d := range t.Selection.Devices {
-			if !isNativeOn(target, d) {
+			if !IsNativeOn(target, d) {
 				continue
 			}
 			if usesDevice {
@@ -102,11 +116,9 @@ func (t Target) variants(index *Index, usesDevice bool) []Prebuilt {
 			}
 			choices = append(choices, t.tunedFor(index, d)...)
 		}
-		for i, params := range choices {
-			if !slices.ContainsFunc(choices[:i], func(other tune.Params) bool { return maps.Equal(other, params) }) {
-				file := index.stem(params) + "-" + strings.ReplaceAll(target.String(), ":", "_") + extension(target)
-				variants = append(variants, Prebuilt{Target: target, MadeFor: madeFor, File: file, Params: params})
-			}
+		for _, params := range distinct(choices) {
+			file := index.stem(params) + "-" + strings.ReplaceAll(target.String(), ":", "_") + extension(target)
+			variants = append(variants, Prebuilt{Target: target, MadeFor: madeFor, File: file, Params: params})
 		}
 	}
 	return variants
@@ -128,8 +140,8 @@ func (t Target) tunedFor(index *Index, d gpu.Device) []tune.Params {
 	return found
 }
 
-// isNativeOn reports whether t is machine code made for d's own processor.
-func isNativeOn(t gpu.Target, d gpu.Device) bool {
+// IsNativeOn reports whether t is machine code made for d's own processor.
+func IsNativeOn(t gpu.Target, d gpu.Device) bool {
 	return plainTarget(t).Processor == d.Arch && loads(t, d)
 }
 

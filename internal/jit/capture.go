@@ -50,7 +50,7 @@ func Capture(r *runner.Runner, t Target) (*Recipe, *Index, error) {
 	tools := compiler{t.AMD, t.NVIDIA}.of(t.Vendor)
 	recipe := &Recipe{Version: recipeVersion, Params: t.Manifest.Params, Named: toolchain.Overrides(named), Used: tools.path()}
 	recipe.Inputs = Inputs{
-		Name: t.Manifest.Name, Vendor: t.Vendor, HeaderDir: t.HeaderDir,
+		Name: t.Manifest.Name, Vendor: t.Vendor, HeaderDir: t.HeaderDir, Kernels: t.Manifest.Kernels,
 		Sources:  edited(t.Sources, func(s *driver.Settings) { s.Archs, s.ArchDefines, s.ArchFlags = nil, nil, nil }),
 		Passes:   t.passes(),
 		Compiler: tools.id(r.Files()),
@@ -61,9 +61,15 @@ func Capture(r *runner.Runner, t Target) (*Recipe, *Index, error) {
 	if recipe.Digest, err = recipe.digest(); err != nil {
 		return nil, nil, err
 	}
-	index := &Index{Name: recipe.Name, Vendor: t.Vendor, Digest: recipe.Digest, Defaults: tune.Defaults(t.Manifest.Params)}
-	index.Tuned, err = t.winners(r.Files(), index.Defaults)
+	index, err := t.index(r.Files())
+	index.Digest = recipe.Digest
 	return recipe, index, err
+}
+
+func (t Target) index(view *files.View) (x *Index, err error) {
+	x = &Index{Name: t.Manifest.Name, Vendor: t.Vendor, Defaults: tune.Defaults(t.Manifest.Params)}
+	x.Tuned, err = t.winners(view, x.Defaults)
+	return x, err
 }
 
 // winners reads this vendor's lines of the tuning file.
