@@ -170,6 +170,14 @@ func (c *Cache) Put(key Key, entry Entry) error {
 	return c.writeBytes(store.Entries, key, encoded)
 }
 
+// PutLocal is Put for an entry that means nothing on another machine.
+func (c *Cache) PutLocal(key Key, entry Entry) error {
+	if err := entry.validate(); err != nil {
+		return err
+	}
+	return c.writeBytes(store.Entries, key, encodeEntry(key, entry))
+}
+
 // Lock waits for any other process that works on key. If waited is set, look
 // the key up again. Where locks do not work it returns at once.
 func (c *Cache) Lock(ctx context.Context, key Key) (release func(), waited bool) {

@@ -4,11 +4,12 @@ import (
 	_ "embed"
 	"encoding/csv"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+
+	"github.com/hipbuild/hipbuild/internal/lazyregexp"
 )
 
 //go:embed catalog.csv
@@ -85,7 +86,7 @@ var byKey = sync.OnceValue(func() map[string]Product {
 const brandWords = "amd instinct radeon nvidia geforce tesla graphics generation edition accelerator gpu tm"
 
 // packaging matches the words of a driver's product name that tell memory and form factor.
-var packaging = regexp.MustCompile(`^(\d+gb?|hbm\d*e?|sxm\d*|pcie?|oam)$`)
+var packaging = lazyregexp.New(`^(\d+gb?|hbm\d*e?|sxm\d*|pcie?|oam)$`)
 
 // words splits a name into lower-case words, without the brands.
 func words(name string) []string {

@@ -4,8 +4,9 @@ package gpu
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
+
+	"github.com/hipbuild/hipbuild/internal/lazyregexp"
 )
 
 // Vendor is a maker of GPUs, spelled as in manifests and output folders.
@@ -50,9 +51,9 @@ type Target struct {
 }
 
 var (
-	amdProcessor    = regexp.MustCompile(`^gfx([6-9]|[1-9][0-9])([0-9a-f])([0-9a-f])$`)
-	amdGeneric      = regexp.MustCompile(`^gfx(9|[1-9][0-9])(-[0-9])?-generic$`)
-	nvidiaProcessor = regexp.MustCompile(`^(sm|compute)_([2-9]|[1-9][0-9])([0-9])([af]?)$`)
+	amdProcessor    = lazyregexp.New(`^gfx([6-9]|[1-9][0-9])([0-9a-f])([0-9a-f])$`)
+	amdGeneric      = lazyregexp.New(`^gfx(9|[1-9][0-9])(-[0-9])?-generic$`)
+	nvidiaProcessor = lazyregexp.New(`^(sm|compute)_([2-9]|[1-9][0-9])([0-9])([af]?)$`)
 )
 
 // ParseTarget parses an arch or target ID. It accepts any well-formed

@@ -4,15 +4,15 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/diag"
+	"github.com/hipbuild/hipbuild/internal/lazyregexp"
 	"github.com/hipbuild/hipbuild/internal/tomldoc"
 )
 
-var cacheEntry = regexp.MustCompile(`^[^-=:\s][^=:\s]*(:[A-Za-z]+)?=`)
+var cacheEntry = lazyregexp.New(`^[^-=:\s][^=:\s]*(:[A-Za-z]+)?=`)
 
 // Options returns the cache variables for one vendor's build tree, each as
 // NAME=VALUE or NAME:TYPE=VALUE. archs are that vendor's target IDs, and

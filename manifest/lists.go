@@ -3,23 +3,23 @@ package manifest
 import (
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"unicode"
 
 	"github.com/google/shlex"
 
 	"github.com/hipbuild/hipbuild/gpu"
+	"github.com/hipbuild/hipbuild/internal/lazyregexp"
 	"github.com/hipbuild/hipbuild/internal/tomldoc"
 )
 
 var (
-	onlyVariables = regexp.MustCompile(`^\s*(\$\{env:[^}]*\}\s*)+$`)
-	reference     = regexp.MustCompile(`\$\{[^}]*\}`)
-	twoFlags      = regexp.MustCompile(`^-[^=\s]*\s+-|^-D\S+\s+-D|^-(I|L|D|l|x|include|isystem|X[a-z_]+)\s`)
-	macro         = regexp.MustCompile(`^[\pL_$][\pL\pN_$]*(\([^)]*\))?(=|$)`)
-	twoMacros     = regexp.MustCompile(`^[^"'(]*[\s;,]\s*[\pL_]`)
-	shellSyntax   = regexp.MustCompile("[|&;<>`]")
+	onlyVariables = lazyregexp.New(`^\s*(\$\{env:[^}]*\}\s*)+$`)
+	reference     = lazyregexp.New(`\$\{[^}]*\}`)
+	twoFlags      = lazyregexp.New(`^-[^=\s]*\s+-|^-D\S+\s+-D|^-(I|L|D|l|x|include|isystem|X[a-z_]+)\s`)
+	macro         = lazyregexp.New(`^[\pL_$][\pL\pN_$]*(\([^)]*\))?(=|$)`)
+	twoMacros     = lazyregexp.New(`^[^"'(]*[\s;,]\s*[\pL_]`)
+	shellSyntax   = lazyregexp.New("[|&;<>`]")
 )
 
 // list reads a list of strings, or one string in its place, and remembers where each item came from.

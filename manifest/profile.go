@@ -3,17 +3,17 @@ package manifest
 import (
 	"cmp"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/hipbuild/hipbuild/internal/diag"
+	"github.com/hipbuild/hipbuild/internal/lazyregexp"
 	"github.com/hipbuild/hipbuild/internal/tomldoc"
 )
 
 const defaultProfile = "release"
 
-var optLevel = regexp.MustCompile(`^([0-3szg]|fast)$`)
+var optLevel = lazyregexp.New(`^([0-3szg]|fast)$`)
 
 func builtInProfiles() map[string]Profile {
 	return map[string]Profile{

@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/hipbuild/hipbuild/internal/lazyregexp"
 	"github.com/hipbuild/hipbuild/internal/tomldoc"
 )
 
@@ -105,7 +105,7 @@ func (r *reader) lto(n *tomldoc.Node) LTO {
 }
 
 // matching reads a string that must have a certain form.
-func (r *reader) matching(n *tomldoc.Node, s string, form *regexp.Regexp, hint string) string {
+func (r *reader) matching(n *tomldoc.Node, s string, form *lazyregexp.Regexp, hint string) string {
 	if n != nil && !form.MatchString(s) {
 		r.fail(n, hint, "%q cannot be %q", n.Name, r.text(n))
 	}
@@ -113,15 +113,15 @@ func (r *reader) matching(n *tomldoc.Node, s string, form *regexp.Regexp, hint s
 }
 
 var (
-	cxxStandard = regexp.MustCompile(`^(c|gnu)\+\+(98|03|11|14|17|[23][0369a-d])$`)
-	cStandard   = regexp.MustCompile(`^(c|gnu)(89|90|99|11|17|18|[23][0-9xy])$`)
-	validName   = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN_.+-]*$`)
-	identifier  = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
-	driveLetter = regexp.MustCompile(`^[A-Za-z]:/`)
+	cxxStandard = lazyregexp.New(`^(c|gnu)\+\+(98|03|11|14|17|[23][0369a-d])$`)
+	cStandard   = lazyregexp.New(`^(c|gnu)(89|90|99|11|17|18|[23][0-9xy])$`)
+	validName   = lazyregexp.New(`^[\pL\pN_][\pL\pM\pN_.+-]*$`)
+	identifier  = lazyregexp.New(`^[A-Za-z_][A-Za-z0-9_]*$`)
+	driveLetter = lazyregexp.New(`^[A-Za-z]:/`)
 )
 
 // standard takes "c++17", "C++17", "-std=c++17" and 17 alike.
-func (r *reader) standard(n *tomldoc.Node, language string, form *regexp.Regexp) string {
+func (r *reader) standard(n *tomldoc.Node, language string, form *lazyregexp.Regexp) string {
 	s := strings.TrimPrefix(strings.ToLower(r.text(n)), "-std=")
 	if s != "" && s[0] >= '0' && s[0] <= '9' {
 		s = language + s

@@ -4,19 +4,19 @@ import (
 	"cmp"
 	"errors"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/bytesize"
+	"github.com/hipbuild/hipbuild/internal/lazyregexp"
 	"github.com/hipbuild/hipbuild/internal/tomldoc"
 )
 
 var (
-	projectName = regexp.MustCompile(`^[^/\\\pC.][^/\\\pC]*$`)
-	version     = regexp.MustCompile(`^\d+(\.\d+){0,3}$`)
-	slurmTime   = regexp.MustCompile(`^(\d+-)?\d+(:\d+){0,2}$|^(?i:unlimited|infinite)$`)
-	url         = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]*://`)
+	projectName = lazyregexp.New(`^[^/\\\pC.][^/\\\pC]*$`)
+	version     = lazyregexp.New(`^\d+(\.\d+){0,3}$`)
+	slurmTime   = lazyregexp.New(`^(\d+-)?\d+(:\d+){0,2}$|^(?i:unlimited|infinite)$`)
+	url         = lazyregexp.New(`^[A-Za-z][A-Za-z0-9+.-]*://`)
 )
 
 func (r *reader) readProject(root *tomldoc.Node, path string, opts Options) *Project {

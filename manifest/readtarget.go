@@ -3,11 +3,11 @@ package manifest
 import (
 	"cmp"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/hipbuild/hipbuild/gpu"
+	"github.com/hipbuild/hipbuild/internal/lazyregexp"
 	"github.com/hipbuild/hipbuild/internal/tomldoc"
 )
 
@@ -136,7 +136,7 @@ func (r *reader) checkKeysFitKind(t *Target) {
 	}
 }
 
-var targetReference = regexp.MustCompile(`\$\{target:([^}]*)\}`)
+var targetReference = lazyregexp.New(`\$\{target:([^}]*)\}`)
 
 func (r *reader) readGenerator(n *tomldoc.Node) *Generator {
 	d := lazily(r, func() *Generator {

@@ -4,20 +4,20 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/driver"
+	"github.com/hipbuild/hipbuild/internal/lazyregexp"
 	"github.com/hipbuild/hipbuild/manifest"
 )
 
 var (
-	sharedFile  = regexp.MustCompile(`\.so(\.[0-9]+)*$`)
-	libraryFile = regexp.MustCompile(`/|\.(a|o|so(\.[0-9]+)*)$`)
+	sharedFile  = lazyregexp.New(`\.so(\.[0-9]+)*$`)
+	libraryFile = lazyregexp.New(`/|\.(a|o|so(\.[0-9]+)*)$`)
 	// Code compiled with these needs them at link too, for their run-time libraries.
-	runtimeFlag = regexp.MustCompile(`^(-f(no-)?sanitize=|--coverage$|-fprofile-(arcs|generate|instr-generate)|-pg$|-pthread$|-stdlib=|-fopenmp(=|$))`)
+	runtimeFlag = lazyregexp.New(`^(-f(no-)?sanitize=|--coverage$|-fprofile-(arcs|generate|instr-generate)|-pg$|-pthread$|-stdlib=|-fopenmp(=|$))`)
 )
 
 // planLink gathers what the target and its libraries need at link.

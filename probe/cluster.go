@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/files"
+	"github.com/hipbuild/hipbuild/internal/lazyregexp"
 )
 
 // Slurm finds the types of GPU that a cluster's nodes declare as GRES or
@@ -40,11 +40,11 @@ func Cluster(ctx context.Context, view *files.View) ([]gpu.Device, error) {
 }
 
 var (
-	nodeStart    = regexp.MustCompile(`(?m)^\s*NodeName=`)
-	nodeGRES     = regexp.MustCompile(`\sGres=(\S+)`)
-	nodeFeatures = regexp.MustCompile(`\s(?:Available)?Features=(\S+)`)
-	gresSockets  = regexp.MustCompile(`\([^)]*\)`)
-	migProfile   = regexp.MustCompile(`[_-]?(?:mig[_-]?)?\dg\.\d+gb.*$`)
+	nodeStart    = lazyregexp.New(`(?m)^\s*NodeName=`)
+	nodeGRES     = lazyregexp.New(`\sGres=(\S+)`)
+	nodeFeatures = lazyregexp.New(`\s(?:Available)?Features=(\S+)`)
+	gresSockets  = lazyregexp.New(`\([^)]*\)`)
+	migProfile   = lazyregexp.New(`[_-]?(?:mig[_-]?)?\dg\.\d+gb.*$`)
 )
 
 // parseScontrol reads `scontrol show nodes`, with or without --oneliner.

@@ -3,11 +3,11 @@ package probe
 import (
 	"context"
 	"errors"
-	"regexp"
 	"strings"
 
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/files"
+	"github.com/hipbuild/hipbuild/internal/lazyregexp"
 )
 
 func (m machine) addNVIDIA(ctx context.Context, s *Survey) error {
@@ -60,11 +60,11 @@ func (m machine) queryNVIDIA(ctx context.Context, tool string) (Survey, error) {
 }
 
 var (
-	smiName       = regexp.MustCompile(`^(NVIDIA|Tesla|GeForce|Quadro|TITAN|GRID|RTX|[A-Z]{1,2}\d{1,4}[A-Z]?\b)`)
-	smiCapability = regexp.MustCompile(`^(\d{1,2})\.(\d)$`)
-	smiListRow    = regexp.MustCompile(`^GPU \d+: (.+) \(UUID: (\S+)\)`)                   // -L
-	smiDetailRow  = regexp.MustCompile(`^Product Name\s*: (.+)`)                           // -q
-	smiTableRow   = regexp.MustCompile(`^\|\s+\d+\s+(\S.*?)(?:\.\.\.)?\s+(?:On|Off)\s*\|`) // no arguments
+	smiName       = lazyregexp.New(`^(NVIDIA|Tesla|GeForce|Quadro|TITAN|GRID|RTX|[A-Z]{1,2}\d{1,4}[A-Z]?\b)`)
+	smiCapability = lazyregexp.New(`^(\d{1,2})\.(\d)$`)
+	smiListRow    = lazyregexp.New(`^GPU \d+: (.+) \(UUID: (\S+)\)`)                   // -L
+	smiDetailRow  = lazyregexp.New(`^Product Name\s*: (.+)`)                           // -q
+	smiTableRow   = lazyregexp.New(`^\|\s+\d+\s+(\S.*?)(?:\.\.\.)?\s+(?:On|Off)\s*\|`) // no arguments
 )
 
 // parseNVIDIASMI reads any of nvidia-smi's listings.
@@ -89,7 +89,7 @@ func parseSMILine(line string) (found GPU) {
 	if m := smiListRow.FindStringSubmatch(line); m != nil {
 		return GPU{Device: gpu.Device{Name: m[1]}, UUID: m[2]}
 	}
-	for _, row := range []*regexp.Regexp{smiDetailRow, smiTableRow} {
+	for _, row := range []*lazyregexp.Regexp{smiDetailRow, smiTableRow} {
 		if m := row.FindStringSubmatch(line); m != nil {
 			return GPU{Device: gpu.Device{Name: m[1]}}
 		}

@@ -2,17 +2,17 @@ package probe
 
 import (
 	"cmp"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/hipbuild/hipbuild/gpu"
+	"github.com/hipbuild/hipbuild/internal/lazyregexp"
 )
 
 var (
-	agentHeading = regexp.MustCompile(`(?m)^[\s*#>]*Agent \d+[\s*]*$`)
-	agentISA     = regexp.MustCompile(`amdgcn-amd-amdhsa--(gfx[0-9a-f]+(?::\w+[+-])*)(?:\s|$)`)
-	agentLDS     = regexp.MustCompile(`Segment:\s*GROUP[\s>]*Size:\s*(\d+)`)
+	agentHeading = lazyregexp.New(`(?m)^[\s*#>]*Agent \d+[\s*]*$`)
+	agentISA     = lazyregexp.New(`amdgcn-amd-amdhsa--(gfx[0-9a-f]+(?::\w+[+-])*)(?:\s|$)`)
+	agentLDS     = lazyregexp.New(`Segment:\s*GROUP[\s>]*Size:\s*(\d+)`)
 )
 
 // parseROCmInfo reads rocminfo's output. It relies on neither indentation nor
@@ -58,7 +58,7 @@ func firstFields(agent string) map[string]string {
 	return fields
 }
 
-func submatch(pattern *regexp.Regexp, text string) string {
+func submatch(pattern *lazyregexp.Regexp, text string) string {
 	if m := pattern.FindStringSubmatch(text); m != nil {
 		return m[1]
 	}

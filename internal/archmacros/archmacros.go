@@ -6,16 +6,16 @@ import (
 	"bytes"
 	"fmt"
 	"path/filepath"
-	"regexp"
 
 	"github.com/hipbuild/hipbuild/internal/files"
 	"github.com/hipbuild/hipbuild/internal/includescan"
+	"github.com/hipbuild/hipbuild/internal/lazyregexp"
 )
 
 var (
-	archTest = regexp.MustCompile(`(?m)^[ \t]*#[ \t]*(?:if|ifdef|ifndef|elif)\b.*?\b(__GFX\d+__|__gfx\w+__|__AMDGCN_WAVEFRONT_SIZE(?:__)?)\b`)
+	archTest = lazyregexp.New(`(?m)^[ \t]*#[ \t]*(?:if|ifdef|ifndef|elif)\b.*?\b(__GFX\d+__|__gfx\w+__|__AMDGCN_WAVEFRONT_SIZE(?:__)?)\b`)
 	// A file that names SPIR-V's own macros has thought of it.
-	awareOfSPIRV = regexp.MustCompile(`\b__SPIRV(64)?__\b`)
+	awareOfSPIRV = lazyregexp.New(`\b__SPIRV(64)?__\b`)
 )
 
 // Warnings returns one line per file, among the sources and the headers that

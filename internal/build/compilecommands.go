@@ -5,11 +5,11 @@ import (
 	"context"
 	"encoding/json"
 	"path"
-	"regexp"
 	"slices"
 
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/driver"
+	"github.com/hipbuild/hipbuild/internal/lazyregexp"
 	"github.com/hipbuild/hipbuild/internal/runner"
 	"github.com/hipbuild/hipbuild/planner"
 )
@@ -66,7 +66,7 @@ func (e *execution) writeCompileCommands(ctx context.Context, plan *planner.Plan
 }
 
 // preprocessorFlag matches a flag that nvcc and clang read alike. The group is empty if its value is the next word.
-var preprocessorFlag = regexp.MustCompile(`^-(?:[DUI]|isystem|include|std=)(.*)`)
+var preprocessorFlag = lazyregexp.New(`^-(?:[DUI]|isystem|include|std=)(.*)`)
 
 // editorCommand is the stock command, unless that is nvcc's. clangd takes
 // none of nvcc's options, so it gets the same source in clang's CUDA mode.

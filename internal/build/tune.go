@@ -3,13 +3,13 @@ package build
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/diag"
 	"github.com/hipbuild/hipbuild/internal/jit"
+	"github.com/hipbuild/hipbuild/internal/lazyregexp"
 	"github.com/hipbuild/hipbuild/internal/tune"
 	"github.com/hipbuild/hipbuild/manifest"
 )
@@ -85,7 +85,7 @@ func (w *Workspace) Tune(ctx context.Context, name string, request jit.Request, 
 	return result, tune.Record(path, result.Winner)
 }
 
-var programReference = regexp.MustCompile(`\$\{target:([^}]*)\}`)
+var programReference = lazyregexp.New(`\$\{target:([^}]*)\}`)
 
 // benchmarkCommand builds the programs that a benchmark names, for the device alone.
 func (w *Workspace) benchmarkCommand(ctx context.Context, target *manifest.Target, device gpu.Device) ([]string, error) {

@@ -4,9 +4,10 @@ import (
 	"bytes"
 	"debug/elf"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
+
+	"github.com/hipbuild/hipbuild/internal/lazyregexp"
 )
 
 // NVIDIA documents only the wrapper, in fatbinary_section.h. The rest is as
@@ -156,7 +157,7 @@ func (f *elfFile) deviceLinkedTest(s *section) func(offset int) bool {
 	return func(offset int) bool { return slices.Contains(offsets, uint64(offset)) }
 }
 
-var ptxasArch = regexp.MustCompile(`-arch (sm_\d+[af]?)`)
+var ptxasArch = lazyregexp.New(`-arch (sm_\d+[af]?)`)
 
 func readCubin(f *elfFile) Image {
 	const (
@@ -190,7 +191,7 @@ func readCubin(f *elfFile) Image {
 	return image
 }
 
-var ptxHeader = regexp.MustCompile(`^(?:\s|//.*\n)*\.version\s+(\d+\.\d+)\s+\.target\s+sm_(\w+)`)
+var ptxHeader = lazyregexp.New(`^(?:\s|//.*\n)*\.version\s+(\d+\.\d+)\s+\.target\s+sm_(\w+)`)
 
 func isPTX(data []byte) bool { return ptxHeader.Match(data[:min(len(data), 4096)]) }
 

@@ -5,11 +5,11 @@ package includescan
 
 import (
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/hipbuild/hipbuild/internal/files"
+	"github.com/hipbuild/hipbuild/internal/lazyregexp"
 )
 
 // Dir is a folder that includes are searched in.
@@ -41,8 +41,8 @@ type Scanner struct {
 }
 
 var (
-	named    = regexp.MustCompile(`(?:#\s*(?:include|include_next|import|embed)|__has_(?:include|include_next|embed)\s*\(|\.incbin)\s*\\?["<]([^">\\\n]+)`)
-	computed = regexp.MustCompile(`(?m)^\s*#\s*(?:include|embed)\s+[A-Za-z_]`)
+	named    = lazyregexp.New(`(?:#\s*(?:include|include_next|import|embed)|__has_(?:include|include_next|embed)\s*\(|\.incbin)\s*\\?["<]([^">\\\n]+)`)
+	computed = lazyregexp.New(`(?m)^\s*#\s*(?:include|embed)\s+[A-Za-z_]`)
 )
 
 var headerExtensions = strings.Fields(".h .hh .hpp .hxx .cuh .inc .inl .ipp .tpp .tcc .def .hip .cu")

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -16,6 +15,7 @@ import (
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/driver"
 	"github.com/hipbuild/hipbuild/internal/files"
+	"github.com/hipbuild/hipbuild/internal/lazyregexp"
 	"github.com/hipbuild/hipbuild/internal/runner"
 	"github.com/hipbuild/hipbuild/internal/tune"
 )
@@ -145,7 +145,7 @@ func IsNativeOn(t gpu.Target, d gpu.Device) bool {
 	return plainTarget(t).Processor == d.Arch && loads(t, d)
 }
 
-var readableParams = regexp.MustCompile(`^[A-Za-z0-9_=,]{1,64}$`)
+var readableParams = lazyregexp.New(`^[A-Za-z0-9_=,]{1,64}$`)
 
 // stem names a variant in file names and in a build's progress.
 func (x *Index) stem(params tune.Params) string {

@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -18,6 +17,7 @@ import (
 
 	"github.com/hipbuild/hipbuild/internal/bytesize"
 	"github.com/hipbuild/hipbuild/internal/diag"
+	"github.com/hipbuild/hipbuild/internal/lazyregexp"
 )
 
 const (
@@ -122,7 +122,7 @@ func (l Library) place(private, name string, content []byte) error {
 }
 
 // variantName matches the library's own files: the folder may hold others.
-var variantName = regexp.MustCompile(`^.+-[0-9a-f]{32}\.(hsaco|cubin)$`)
+var variantName = lazyregexp.New(`^.+-[0-9a-f]{32}\.(hsaco|cubin)$`)
 
 // Pruned tells what Prune removed, and what it left.
 type Pruned struct {

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hipbuild/hipbuild/internal/files"
 	"github.com/hipbuild/hipbuild/internal/includes"
 )
 
@@ -39,13 +38,13 @@ func (d *depfile) take(option []string, value string) {
 	}
 }
 
-// write lists first, then the rest of what the command read, each once.
-func (d *depfile) write(output, first string, read []string) error {
+// format lists first, then the rest of what the command read, each once.
+func (d *depfile) format(output, first string, read []string) (path string, text []byte) {
 	read = slices.Compact(slices.Sorted(slices.Values(read)))
 	read = slices.DeleteFunc(read, func(path string) bool { return filepath.Clean(path) == filepath.Clean(first) })
 	target := cmp.Or(strings.Join(d.targets, " "), includes.EscapeForMake(output))
-	text := includes.FormatDepfile(target, append([]string{first}, read...), d.phony)
-	return files.WriteAtomic(cmp.Or(d.path, withoutExtension(output)+".d"), text, 0o666)
+	text = includes.FormatDepfile(target, append([]string{first}, read...), d.phony)
+	return cmp.Or(d.path, withoutExtension(output)+".d"), text
 }
 
 // withoutSystemHeaders serves -MMD. A header stays unless it surely is the

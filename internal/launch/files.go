@@ -49,26 +49,43 @@ func checkOutput(path string) error {
 	return nil
 }
 
-// deliver writes a product anew even if it is there, since make judges by its time.
-// The depfile comes first: an output must never be newer than its list of headers.
-func (l *launcher) deliver(ctx context.Context, r *runner.Runner, p product) error {
-	if err := os.Remove(p.path); err != nil && !errors.Is(err, os.ErrNotExist) {
-		return err
-	}
-	if p.depfile.wanted || p.depfile.ofLink {
-		read := make([]string, len(p.read))
-		for i, path := range p.read {
-			// To make, two spellings are two files; a build tool keeps to one kind.
-			if read[i] = r.Portable(r.Abs(path)); filepath.IsAbs(p.first) {
-				read[i] = r.Abs(path)
+// output is a file to write.
+type output struct {
+	path string
+	file runner.Artifact
+}
+
+// outputsOf puts each depfile first: an object must never be newer than its list of headers.
+func (l *launcher) outputsOf(r *runner.Runner, products []product) (outputs []output) {
+	for _, p := range products {
+		if p.depfile.wanted || p.depfile.ofLink {
+			read := make([]string, len(p.read))
+			for i, path := range p.read {
+				// To make, two spellings are two files; a build tool keeps to one kind.
+				if read[i] = r.Abs(path); !filepath.IsAbs(p.first) {
+					read[i] = r.Portable(read[i])
+				}
 			}
+			if p.depfile.userOnly {
+				read = withoutSystemHeaders(read, l.expanded, p.systemDirs)
+			}
+			path, text := p.depfile.format(p.path, p.first, read)
+			outputs = append(outputs, output{path, r.Bytes(text)})
 		}
-		if p.depfile.userOnly {
-			read = withoutSystemHeaders(read, l.expanded, p.systemDirs)
+		outputs = append(outputs, output{p.path, p.file})
+	}
+	return outputs
+}
+
+// deliver writes each file anew even if it is there, since make judges by its time.
+func deliver(ctx context.Context, r *runner.Runner, outputs []output) error {
+	for _, o := range outputs {
+		if err := os.Remove(o.path); err != nil && !errors.Is(err, os.ErrNotExist) {
+			return err
 		}
-		if err := p.depfile.write(p.path, p.first, read); err != nil {
+		if err := r.Write(ctx, o.file, o.path); err != nil {
 			return err
 		}
 	}
-	return r.Write(ctx, p.file, p.path)
+	return nil
 }

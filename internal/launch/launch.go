@@ -136,6 +136,10 @@ func isProbe(dir string, args []string) bool {
 }
 
 func (l *launcher) build(ctx context.Context) (runner.Summary, error) {
+	begun := time.Now()
+	if l.repeat(ctx) {
+		return runner.Summary{}, nil
+	}
 	if err := l.checkFiles(); err != nil {
 		return runner.Summary{}, err
 	}
@@ -144,7 +148,9 @@ func (l *launcher) build(ctx context.Context) (runner.Summary, error) {
 		SharedDir: memoDir(l.cache), HistoryFile: l.historyFile(),
 		Explain: l.options.Explain, Observer: l.progress, Log: l.options.Log,
 	}
-	return runner.Do(ctx, options, func(ctx context.Context, r *runner.Runner) error {
+	var stamps []string
+	var outputs []output
+	summary, err := runner.Do(ctx, options, func(ctx context.Context, r *runner.Runner) error {
 		compiler, err := l.identify(ctx, r)
 		if err != nil {
 			return err
@@ -153,13 +159,14 @@ func (l *launcher) build(ctx context.Context) (runner.Summary, error) {
 		if err != nil {
 			return err
 		}
-		for _, p := range products {
-			if err := l.deliver(ctx, r, p); err != nil {
-				return err
-			}
-		}
-		return nil
+		outputs = l.outputsOf(r, products)
+		stamps = l.view.Stamps(begun)
+		return deliver(ctx, r, outputs)
 	})
+	if summary.Repeatable {
+		l.keepReceipt(summary, stamps, outputs)
+	}
+	return summary, err
 }
 
 // historyFile is where the actions of this output remember their time and memory.

@@ -2,13 +2,13 @@ package nvcc
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/hipbuild/hipbuild/internal/driver"
 	"github.com/hipbuild/hipbuild/internal/hostcc"
+	"github.com/hipbuild/hipbuild/internal/lazyregexp"
 )
 
 func isPortable(arch string) bool { return strings.HasPrefix(arch, "compute_") }
@@ -169,14 +169,14 @@ func (d *Driver) gpuCommand(c driver.Compile, mode []string, output string) []st
 }
 
 var (
-	setsStandard     = regexp.MustCompile(`^--?std\b`)
-	setsOptimisation = regexp.MustCompile(`^-O(\d|s|g|z|fast)?$`)
+	setsStandard     = lazyregexp.New(`^--?std\b`)
+	setsOptimisation = lazyregexp.New(`^-O(\d|s|g|z|fast)?$`)
 )
 
 // gccOnly matches flags of gcc that nvcc takes for its own, and refuses.
-var gccOnly = regexp.MustCompile(`^-(O(s|g|z|fast)?|Werror(=.*)?)$`)
+var gccOnly = lazyregexp.New(`^-(O(s|g|z|fast)?|Werror(=.*)?)$`)
 
-var nvccErrorKinds = regexp.MustCompile(`^(all-warnings|cross-execution-space-call|default-stream-launch|missing-launch-bounds|` +
+var nvccErrorKinds = lazyregexp.New(`^(all-warnings|cross-execution-space-call|default-stream-launch|missing-launch-bounds|` +
 	`ext-lambda-captures-this|deprecated-declarations|reorder)\b`)
 
 // translate lets flags that were written for any compiler pass through nvcc.

@@ -2,11 +2,11 @@ package nvcc
 
 import (
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/hipbuild/hipbuild/internal/hostcc"
+	"github.com/hipbuild/hipbuild/internal/lazyregexp"
 	"github.com/hipbuild/hipbuild/internal/runner"
 )
 
@@ -49,9 +49,9 @@ type jobList struct {
 }
 
 var (
-	variableLine  = regexp.MustCompile(`^(\w+)=(.*)$`)
-	temporaryFile = regexp.MustCompile(runner.Work + `/(` + resultName + `|` + anySource + `)[\w.]*`)
-	archInName    = regexp.MustCompile(`\.(compute|sm|lto)_\d+[a-z]?`)
+	variableLine  = lazyregexp.New(`^(\w+)=(.*)$`)
+	temporaryFile = lazyregexp.New(runner.Work + `/(` + resultName + `|` + anySource + `)[\w.]*`)
+	archInName    = lazyregexp.New(`\.(compute|sm|lto)_\d+[a-z]?`)
 )
 
 // neutral takes the archs out of a file's name. nvcc adds them only when there

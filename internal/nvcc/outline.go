@@ -3,10 +3,10 @@ package nvcc
 import (
 	"bytes"
 	"encoding/json"
-	"regexp"
 	"strconv"
 
 	"github.com/hipbuild/hipbuild/cache"
+	"github.com/hipbuild/hipbuild/internal/lazyregexp"
 )
 
 // outlineName is the output of a device pass's preprocessing that holds its outline.
@@ -143,7 +143,7 @@ type outliner struct {
 	last    []byte
 }
 
-var opensScope = regexp.MustCompile("^((inline\x00)?namespace\x00|extern\x00\"C(\\+\\+)?\"\x00$)")
+var opensScope = lazyregexp.New("^((inline\x00)?namespace\x00|extern\x00\"C(\\+\\+)?\"\x00$)")
 
 func (o *outliner) add(token []byte) {
 	before, last := len(o.kept), string(o.last)
@@ -250,7 +250,7 @@ func outlineOf(text []byte) outline {
 }
 
 // generatedName also matches literals, so that no name is seen inside them.
-var generatedName = regexp.MustCompile(`__cuda_local_var_\d+_\d+|\b__T\d+\b|"(\\.|[^"\\])*"|'(\\.|[^'\\])*'`)
+var generatedName = lazyregexp.New(`__cuda_local_var_\d+_\d+|\b__T\d+\b|"(\\.|[^"\\])*"|'(\\.|[^'\\])*'`)
 
 // loweredDigest hashes the C that cicc's front end writes for the device code,
 // without line numbers, and with the names that hold positions or counters renumbered.
@@ -277,4 +277,4 @@ func loweredDigest(lowered []byte) string {
 	return cache.Sum(text).String()
 }
 
-var temporaryName = regexp.MustCompile(`\b__T\d+\b`)
+var temporaryName = lazyregexp.New(`\b__T\d+\b`)

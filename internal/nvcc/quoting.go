@@ -1,15 +1,16 @@
 package nvcc
 
 import (
-	"regexp"
 	"strings"
+
+	"github.com/hipbuild/hipbuild/internal/lazyregexp"
 )
 
 // nvcc takes one layer of backslashes off an option's value, splits it at commas,
 // and pastes it into a line for the shell. So values are quoted twice on the way
 // in, and its lines are read by the shell's rules on the way out.
 
-var shellVariable = regexp.MustCompile(`^\$(\w+)`)
+var shellVariable = lazyregexp.New(`^\$(\w+)`)
 
 // shellWords splits a line as sh would. plain is false if sh would do more than
 // split, unquote and expand the given variables.
@@ -56,7 +57,7 @@ func shellWords(line string, variables map[string]string) (args []string, plain 
 	return args, quote == 0
 }
 
-var plainWord = regexp.MustCompile(`^[\w+=:./,-]+$`)
+var plainWord = lazyregexp.New(`^[\w+=:./,-]+$`)
 
 func escapeForNVCC(value string) string {
 	return strings.NewReplacer(`\`, `\\`, `,`, `\,`, `"`, `\"`).Replace(value)

@@ -2,16 +2,14 @@ package process
 
 import (
 	"io"
-	"regexp"
-	"sync"
+
+	"github.com/hipbuild/hipbuild/internal/lazyregexp"
 )
 
 const tailSize = 4096
 
 // killReport matches how clang, gcc, collect2 and nvcc say that a child got SIGKILL.
-var killReport = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`unable to execute command: Killed|Killed signal terminated program|terminated with signal 9\b|died due to signal 9\b`)
-})
+var killReport = lazyregexp.New(`unable to execute command: Killed|Killed signal terminated program|terminated with signal 9\b|died due to signal 9\b`)
 
 // tail passes a stream on and keeps its end.
 type tail struct {
@@ -28,4 +26,4 @@ func (t *tail) Write(p []byte) (int, error) {
 	return t.next.Write(p)
 }
 
-func (t *tail) reportsKill() bool { return killReport().Match(t.last) }
+func (t *tail) reportsKill() bool { return killReport.Match(t.last) }

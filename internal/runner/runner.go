@@ -48,6 +48,8 @@ type Options struct {
 type Summary struct {
 	Records  []*Record // in the order that they finished
 	UpToDate bool
+	// Repeatable is set if the build would come out the same while Options.Files answers the same, and gave no warning.
+	Repeatable bool
 }
 
 // Runner runs the actions of one build. It is safe for concurrent use.
@@ -115,7 +117,7 @@ func Do(ctx context.Context, o Options, build func(context.Context, *Runner) err
 			r.recordSettled()
 		}
 	}
-	return Summary{Records: r.records}, err
+	return Summary{Records: r.records, Repeatable: err == nil && !r.unsettled.Load() && len(r.warned) == 0}, err
 }
 
 // mergeAttempts keeps work that the first attempt did from passing for hits of the second.

@@ -5,10 +5,10 @@ import (
 	"maps"
 	"os"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/hipbuild/hipbuild/internal/lazyregexp"
 	"github.com/hipbuild/hipbuild/internal/sourcetree"
 	"github.com/hipbuild/hipbuild/manifest"
 )
@@ -62,9 +62,9 @@ func (d *draft) fitSources(dir string) error {
 }
 
 var (
-	testName    = regexp.MustCompile(`(?i)(^|[/_-])tests?[/_.-]`)
-	cxx20Header = regexp.MustCompile(`^(concepts|span|ranges|numbers|bit|compare|format|source_location)$`)
-	rocmLibrary = regexp.MustCompile(`^(?:\w+/)?((?:hip|roc)(?:blas|blaslt|fft|rand|sparse|solver)|hiprtc|rccl)\.h$`)
+	testName    = lazyregexp.New(`(?i)(^|[/_-])tests?[/_.-]`)
+	cxx20Header = lazyregexp.New(`^(concepts|span|ranges|numbers|bit|compare|format|source_location)$`)
+	rocmLibrary = lazyregexp.New(`^(?:\w+/)?((?:hip|roc)(?:blas|blaslt|fft|rand|sparse|solver)|hiprtc|rccl)\.h$`)
 )
 
 // divide gives a program the sources of the folder in which it is alone, unless
@@ -169,10 +169,10 @@ func (f fitter) patterns(sources []*unit) []string {
 }
 
 var (
-	cmakeComment  = regexp.MustCompile(`(?m)#.*$`)
-	cmakeProject  = regexp.MustCompile(`(?i)\bproject\s*\(\s*"?([\w.+-]+)`)
-	cmakeKnowsGPU = regexp.MustCompile(`(?i:project|enable_language)\s*\([^)]*\s(HIP|CUDA)\b|(?i:enable_language)\s*\(\s*(HIP|\$)|\bLANGUAGE\s+(HIP|\$)|hip::device`)
-	cmakeKnowsRDC = regexp.MustCompile(`-fgpu-rdc|-rdc=true`)
+	cmakeComment  = lazyregexp.New(`(?m)#.*$`)
+	cmakeProject  = lazyregexp.New(`(?i)\bproject\s*\(\s*"?([\w.+-]+)`)
+	cmakeKnowsGPU = lazyregexp.New(`(?i:project|enable_language)\s*\([^)]*\s(HIP|CUDA)\b|(?i:enable_language)\s*\(\s*(HIP|\$)|\bLANGUAGE\s+(HIP|\$)|hip::device`)
+	cmakeKnowsRDC = lazyregexp.New(`-fgpu-rdc|-rdc=true`)
 )
 
 // fitCMake tells the projects that expect hipcc as their C++ compiler from the rest.

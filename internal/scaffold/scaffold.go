@@ -7,10 +7,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/hipbuild/hipbuild/internal/diag"
+	"github.com/hipbuild/hipbuild/internal/lazyregexp"
 	"github.com/hipbuild/hipbuild/manifest"
 )
 
@@ -86,7 +86,7 @@ func create(path, content string) error {
 	return nil
 }
 
-var notInNames = regexp.MustCompile(`[^\pL\pN_]+`)
+var notInNames = lazyregexp.New(`[^\pL\pN_]+`)
 
 // identifier makes a target's name from a file's or folder's.
 func identifier(name string) string {

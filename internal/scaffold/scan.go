@@ -3,25 +3,25 @@ package scaffold
 import (
 	"os"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/hipbuild/hipbuild/internal/lazyregexp"
 	"github.com/hipbuild/hipbuild/internal/sourcetree"
 )
 
 // These patterns guess: a wrong guess costs the user one edit of the manifest.
 var (
-	comment          = regexp.MustCompile(`(?s)"(?:\\.|[^"\\\n])*"|//[^\n]*|/\*.*?\*/`)
-	includeLine      = regexp.MustCompile(`(?m)^\s*#\s*include\s*(["<])([^">\n]+)[">]`)
-	mainFunction     = regexp.MustCompile(`(?m)^\s*(?:(?:extern\s+"C"\s+)?(?:int|auto)\s+)?main\s*\([^;{]*\{`)
-	deviceCode       = regexp.MustCompile(`__(global|device|constant)__|<<<[^<]|hipLaunchKernelGGL`)
-	deviceDeclared   = regexp.MustCompile(`__device__[^;{}()#=]*?\b(\w+)\s*\([^;{}]*\)\s*;`)
-	deviceDefined    = regexp.MustCompile(`__device__[^;{}()#=]*?\b(\w+)\s*\([^;{}]*\)\s*(?:const\s*)?\{`)
-	externalVariable = regexp.MustCompile(`\bextern\s+__(device|constant)__[^;(]*;|__(device|constant)__\s+extern\b[^;(]*;`)
-	openMP           = regexp.MustCompile(`#\s*pragma\s+omp\b`)
+	comment          = lazyregexp.New(`(?s)"(?:\\.|[^"\\\n])*"|//[^\n]*|/\*.*?\*/`)
+	includeLine      = lazyregexp.New(`(?m)^\s*#\s*include\s*(["<])([^">\n]+)[">]`)
+	mainFunction     = lazyregexp.New(`(?m)^\s*(?:(?:extern\s+"C"\s+)?(?:int|auto)\s+)?main\s*\([^;{]*\{`)
+	deviceCode       = lazyregexp.New(`__(global|device|constant)__|<<<[^<]|hipLaunchKernelGGL`)
+	deviceDeclared   = lazyregexp.New(`__device__[^;{}()#=]*?\b(\w+)\s*\([^;{}]*\)\s*;`)
+	deviceDefined    = lazyregexp.New(`__device__[^;{}()#=]*?\b(\w+)\s*\([^;{}]*\)\s*(?:const\s*)?\{`)
+	externalVariable = lazyregexp.New(`\bextern\s+__(device|constant)__[^;(]*;|__(device|constant)__\s+extern\b[^;(]*;`)
+	openMP           = lazyregexp.New(`#\s*pragma\s+omp\b`)
 )
 
 // unit is a source or header, with what its text shows.
@@ -125,7 +125,7 @@ func closure(units ...*unit) []*unit {
 	return all
 }
 
-func anyMatches(pattern *regexp.Regexp, units []*unit) bool {
+func anyMatches(pattern *lazyregexp.Regexp, units []*unit) bool {
 	return slices.ContainsFunc(units, func(u *unit) bool { return pattern.MatchString(u.code) })
 }
 

@@ -2,7 +2,6 @@ package tomldoc
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -10,6 +9,7 @@ import (
 	"golang.org/x/text/width"
 
 	"github.com/hipbuild/hipbuild/internal/diag"
+	"github.com/hipbuild/hipbuild/internal/lazyregexp"
 )
 
 // Error is a fault at one place in a document.
@@ -26,7 +26,7 @@ type Error struct {
 // context is how many characters of a long line are shown on each side of the mark.
 const context = 80
 
-var urlCredentials = regexp.MustCompile(`://[^/\s"']*@`)
+var urlCredentials = lazyregexp.New(`://[^/\s"']*@`)
 
 // Errorf makes an error of bad usage at a span. The zero span means the whole file.
 func (d *Document) Errorf(at Span, hint, format string, args ...any) error {

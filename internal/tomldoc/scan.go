@@ -2,11 +2,12 @@ package tomldoc
 
 import (
 	"bytes"
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/hipbuild/hipbuild/internal/lazyregexp"
 )
 
 // scanner finds the positions of keys and values and enforces the limits. It
@@ -166,7 +167,7 @@ func (s *scanner) scanUntil(closer string, element func()) {
 	}
 }
 
-var unicodeEscape = regexp.MustCompile(`^\\(u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8})`)
+var unicodeEscape = lazyregexp.New(`^\\(u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8})`)
 
 func (s *scanner) scanString(isPath bool) {
 	start, quote := s.at, string(s.text[s.at:s.at+1])

@@ -5,13 +5,13 @@ package tune
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/hipbuild/hipbuild/internal/diag"
+	"github.com/hipbuild/hipbuild/internal/lazyregexp"
 	"github.com/hipbuild/hipbuild/manifest"
 )
 
@@ -20,7 +20,7 @@ type Params map[string]string
 
 // plainValue admits numbers and names: nothing that a shell, a compiler's
 // option parser or a path gives a meaning to. <hipbuild/jit.h> has the same rule.
-var plainValue = regexp.MustCompile(`^[A-Za-z0-9_.:+-]{1,64}$`)
+var plainValue = lazyregexp.New(`^[A-Za-z0-9_.:+-]{1,64}$`)
 
 // CheckValue refuses a value that is not a plain number or name.
 func CheckValue(name, value string) error {

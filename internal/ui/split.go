@@ -1,9 +1,9 @@
 package ui
 
 import (
-	"regexp"
 	"strings"
-	"sync"
+
+	"github.com/hipbuild/hipbuild/internal/lazyregexp"
 )
 
 // A diagnostic is one warning or error with its context and notes.
@@ -15,20 +15,15 @@ type diagnostic struct {
 	pass string // the arch that a tally after it names
 }
 
-// The patterns are compiled on first use, to keep start-up short.
 var (
-	headline = pattern(`^(\S.*?[: ])?(fatal error|error|warning|remark|fatal)( #[\w-]+)? *: `)
-	note     = pattern(`^(\S.*?: )?note: `)
+	headline = lazyregexp.New(`^(\S.*?[: ])?(fatal error|error|warning|remark|fatal)( #[\w-]+)? *: `)
+	note     = lazyregexp.New(`^(\S.*?: )?note: `)
 	// leadIn is what clang and gcc print before a diagnostic or a note.
-	leadIn = pattern(`^In file included from |^ +from .*:\d+[:,]$|^\S.*: (In|At) .*:$`)
+	leadIn = lazyregexp.New(`^In file included from |^ +from .*:\d+[:,]$|^\S.*: (In|At) .*:$`)
 	// tally ends a pass's output.
-	tally = pattern(`^\d+ (?:warning|error)s?(?: and \d+ errors?)? (?:generated(?: when compiling for (\S+))?|detected in the compilation of .*)\.$` +
+	tally = lazyregexp.New(`^\d+ (?:warning|error)s?(?: and \d+ errors?)? (?:generated(?: when compiling for (\S+))?|detected in the compilation of .*)\.$` +
 		`|^Remark: The warnings can be suppressed with `)
 )
-
-func pattern(expr string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expr) })
-}
 
 // split cuts a tool's output into diagnostics. Only tallies are dropped: a
 // line that is not understood stays with what came before it.
@@ -41,16 +36,16 @@ func split(output string) []diagnostic {
 	)
 	for line := range strings.Lines(output) {
 		bare := strings.TrimRight(stripColour(line), "\r\n")
-		if match := tally().FindStringSubmatch(bare); match != nil {
+		if match := tally.FindStringSubmatch(bare); match != nil {
 			for ; untagged < len(all); untagged++ {
 				all[untagged].pass = match[1]
 			}
 			open = false
 			continue
 		}
-		isNote := note().MatchString(bare)
-		isHeadline := !isNote && headline().MatchString(bare)
-		if !isHeadline && !isNote && leadIn().MatchString(bare) {
+		isNote := note.MatchString(bare)
+		isHeadline := !isNote && headline.MatchString(bare)
+		if !isHeadline && !isNote && leadIn.MatchString(bare) {
 			lead += line
 			continue
 		}

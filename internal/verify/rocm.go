@@ -3,17 +3,17 @@ package verify
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"strconv"
 
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/fatbin"
+	"github.com/hipbuild/hipbuild/internal/lazyregexp"
 )
 
 // ROCm is the version of the runtime that will load a file. The zero value accepts every format.
 type ROCm struct{ Major, Minor int }
 
-var rocmVersion = regexp.MustCompile(`^([1-9]\d?)(?:\.(\d{1,3})(?:\.\d+(?:-\w+)?)?)?$`)
+var rocmVersion = lazyregexp.New(`^([1-9]\d?)(?:\.(\d{1,3})(?:\.\d+(?:-\w+)?)?)?$`)
 
 // ParseROCm reads "6", "6.2" or "6.2.4".
 func ParseROCm(text string) (ROCm, error) {

@@ -4,20 +4,20 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/fatbin"
+	"github.com/hipbuild/hipbuild/internal/lazyregexp"
 	"github.com/hipbuild/hipbuild/internal/onefile"
 	"github.com/hipbuild/hipbuild/internal/sharedlibs"
 )
 
 var (
 	// The runtimes bring their own code, and are often absent where one builds.
-	runtimeLibrary = regexp.MustCompile(`^lib(amdhip64|hsa-runtime64|amd_comgr|hiprtc|cuda|cudart|nvrtc|nvidia-[\w-]+)\.so`)
+	runtimeLibrary = lazyregexp.New(`^lib(amdhip64|hsa-runtime64|amd_comgr|hiprtc|cuda|cudart|nvrtc|nvidia-[\w-]+)\.so`)
 	// These hold modules for single archs on purpose, and pick among them at run time.
-	dispatchingLibrary = regexp.MustCompile(`^lib(cublas|cudnn|cufft|curand|cusolver|cusparse|cutensor|nccl|npp)\w*\.so`)
+	dispatchingLibrary = lazyregexp.New(`^lib(cublas|cudnn|cufft|curand|cusolver|cusparse|cutensor|nccl|npp)\w*\.so`)
 )
 
 // File checks the file at path, and the shared libraries that it needs, against every GPU of selection.

@@ -1,0 +1,84 @@
+package files
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Stamps are a view's notes in a form that is checked with about one stat per
+// file read, and without the memo. A folder's stat stands for all the names
+// that were not found in it, and a file's stat for its content.
+//
+// Each stamp is four fields: the question, its subject, its answer, and a stat
+// that vouches for the answer. They may call for more than the notes do, never less.
+
+// Stamps converts the notes of questions that were all asked after the given time.
+func (v *View) Stamps(since time.Time) []string {
+	var stamps [][4]string
+	stamped := map[string]bool{}
+	folders := map[string]stat{}
+	for notes := v.Notes(); len(notes) >= 3; notes = notes[3:] {
+		ask, subject, answer := notes[0], notes[1], notes[2]
+		voucher := ""
+		switch {
+		case answer == unreliable:
+		case ask == askContent:
+			if n := v.node(subject); n.stat.size > 0 && n.stat.settledAt(since) && v.answer(ask, subject) == answer {
+				voucher = n.stat.encode()
+			}
+		case ask == askKind && answer == kindAbsent:
+			dir := parentOf(subject)
+			if _, seen := folders[dir]; !seen {
+				folders[dir] = statOf(dir)
+			}
+			if folder := folders[dir]; vouchesForAbsence(folder, subject, since) {
+				if stamped[dir] {
+					continue
+				}
+				stamped[dir] = true
+				ask, subject, answer, voucher = askStat, dir, unreliable, folder.encode()
+			}
+		}
+		stamps = append(stamps, [4]string{ask, subject, answer, voucher})
+	}
+	// The stamps of one path are neighbours, and share a stat.
+	slices.SortFunc(stamps, func(a, b [4]string) int { return strings.Compare(a[1], b[1]) })
+	fields := make([]string, 0, 4*len(stamps))
+	for _, stamp := range stamps {
+		fields = append(fields, stamp[:]...)
+	}
+	return fields
+}
+
+// vouchesForAbsence is false for a dangling link, whose target can appear
+// elsewhere, for the kernel's own folders, and for those that builds write to.
+func vouchesForAbsence(folder stat, path string, since time.Time) bool {
+	const quiet = time.Minute
+	if folder.kind() != kindFolder || !folder.settledAt(since.Add(-quiet)) ||
+		strings.HasPrefix(path, "/proc/") || strings.HasPrefix(path, "/sys/") {
+		return false
+	}
+	_, err := os.Lstat(path)
+	return os.IsNotExist(err)
+}
+
+// Hold reports whether the questions behind earlier Stamps have the same answers now.
+func (v *View) Hold(stamps []string) bool {
+	var path string
+	var now stat
+	for ; len(stamps) >= 4; stamps = stamps[4:] {
+		ask, subject, answer, voucher := stamps[0], stamps[1], stamps[2], stamps[3]
+		if (voucher != "" || ask == askKind) && subject != path {
+			path, now = subject, statOf(subject)
+		}
+		switch {
+		case voucher != "" && voucher == now.encode():
+		case ask == askKind && answer == now.kind():
+		case ask == askKind, answer == unreliable, v.answer(ask, subject) != answer:
+			return false
+		}
+	}
+	return len(stamps) == 0
+}
