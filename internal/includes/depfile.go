@@ -4,6 +4,9 @@ package includes
 
 import (
 	"errors"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -30,6 +33,17 @@ func ParseDepfile(data []byte) ([]string, error) {
 		return nil, errors.New("the dependency file has no rule")
 	}
 	return paths, nil
+}
+
+// ReadDepfile parses a file in an action's private folder. Files in that folder
+// are left out: they are inputs, and in the key already.
+func ReadDepfile(work, name string) ([]string, error) {
+	data, err := os.ReadFile(filepath.Join(work, name))
+	if err != nil {
+		return nil, err
+	}
+	paths, err := ParseDepfile(data)
+	return slices.DeleteFunc(paths, func(path string) bool { return strings.HasPrefix(path, work+"/") }), err
 }
 
 func splitWords(line string) (words []string) {

@@ -11,22 +11,24 @@ var searchFlags = []string{
 	"-idirafter", "-iquote", "--embed-dir=", "--include-directory=", "--include-directory", "-I",
 }
 
+// SearchDir reads a flag at the start of args that names a folder of headers,
+// and says how many arguments it took.
+func SearchDir(args []string) (dir string, used int) {
+	for _, flag := range searchFlags {
+		if dir, found := strings.CutPrefix(args[0], flag); found && dir != "" {
+			return dir, 1
+		} else if found && len(args) > 1 {
+			return args[1], 2
+		}
+	}
+	return "", 0
+}
+
 // SearchDirs returns the folders that a command searches for headers, each once.
 func SearchDirs(args []string) (dirs []string) {
-	for i := 0; i < len(args); i++ {
-		for _, flag := range searchFlags {
-			dir, found := strings.CutPrefix(args[i], flag)
-			if !found {
-				continue
-			}
-			if dir == "" && i+1 < len(args) {
-				i++
-				dir = args[i]
-			}
-			if !slices.Contains(dirs, dir) {
-				dirs = append(dirs, dir)
-			}
-			break
+	for i := range args {
+		if dir, used := SearchDir(args[i:]); used > 0 && !slices.Contains(dirs, dir) {
+			dirs = append(dirs, dir)
 		}
 	}
 	return dirs

@@ -2,6 +2,7 @@ package includes
 
 import (
 	"cmp"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -124,6 +125,25 @@ func assembledCandidates(loaded []file, dirs []string) (paths []string) {
 	return paths
 }
 
+// Shadow returns a file in one of the other folders that a compile, which read
+// these files and searched searchDirs, might have found had it searched them too.
+func (t *Tracker) Shadow(read, searchDirs, others []string) string {
+	loaded, err := t.load(read)
+	if err != nil {
+		return err.Error()
+	}
+	s := search{dirs: searchDirs, byMacro: slices.ContainsFunc(loaded, func(f file) bool { return f.testsByMacro })}
+	for _, name := range slices.Sorted(maps.Keys(s.names(loaded))) {
+		for _, dir := range others {
+			path := t.runner.Abs(Join(dir, name))
+			if t.runner.Files().Exists(path) && !t.runner.Files().IsDir(path) {
+				return Join(dir, name) + " shadows a header of the toolchain"
+			}
+		}
+	}
+	return ""
+}
+
 // sharedSet spares each source the thousands of probes for the toolchain's headers.
 func (t *Tracker) sharedSet(s search, system []file) runner.SetID {
 	fields := append([]string{strconv.FormatBool(s.byMacro), strconv.Itoa(len(s.dirs))}, s.dirs...)
@@ -143,11 +163,17 @@ type search struct {
 	byMacro bool
 }
 
-func (s search) setOf(loaded []file) runner.Set {
-	var set runner.Set
-	names, probed := map[string]bool{}, map[string]bool{}
+func (s search) headersOf(f file) []Header {
+	if s.byMacro {
+		return slices.Concat(f.named, f.mentioned)
+	}
+	return f.named
+}
+
+// names are all that the files may have been searched by, or may search for.
+func (s search) names(loaded []file) map[string]bool {
+	names := map[string]bool{}
 	for _, f := range loaded {
-		set.Read = append(set.Read, f.path)
 		// Its name may have come from a macro, so take it from the path as well.
 		for _, dir := range s.dirs {
 			if name, inside := strings.CutPrefix(f.path, dir+"/"); inside {
@@ -156,26 +182,32 @@ func (s search) setOf(loaded []file) runner.Set {
 				names[f.path] = true
 			}
 		}
-		headers := f.named
-		if s.byMacro {
-			headers = slices.Concat(headers, f.mentioned)
-		}
-		for _, header := range headers {
-			if names[header.Name] = true; header.Quoted {
-				probed[Join(DirOf(f.path), header.Name)] = true
-			}
+		for _, header := range s.headersOf(f) {
+			names[header.Name] = true
 		}
 	}
-	for name := range names {
+	return names
+}
+
+func (s search) setOf(loaded []file) runner.Set {
+	probed := map[string]bool{}
+	for name := range s.names(loaded) {
 		for _, dir := range s.dirs {
 			probed[Join(dir, name)] = true
+		}
+	}
+	var set runner.Set
+	for _, f := range loaded {
+		set.Read = append(set.Read, f.path)
+		for _, header := range s.headersOf(f) {
+			if header.Quoted {
+				probed[Join(DirOf(f.path), header.Name)] = true
+			}
 		}
 	}
 	for _, path := range set.Read {
 		delete(probed, path)
 	}
-	for path := range probed {
-		set.Probed = append(set.Probed, path)
-	}
+	set.Probed = slices.Collect(maps.Keys(probed))
 	return set
 }

@@ -1,0 +1,190 @@
+package clang
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/hipbuild/hipbuild/internal/files"
+	"github.com/hipbuild/hipbuild/internal/includes"
+	"github.com/hipbuild/hipbuild/internal/runner"
+)
+
+const (
+	depfileName = "headers.d"
+	irName      = "front-end.bc"
+	emptySource = "empty.hip"
+	// unknownFile stands in the list of assembled files for one whose name is computed.
+	unknownFile = ""
+)
+
+// sourceAction is the action of a cc1 job that parses the source. Besides the
+// job's output it leaves the list of files that inline assembly names, which
+// whoever turns its IR into machine code must depend on.
+func (c *compilation) sourceAction(label runner.Label, s sourceJob, inputs []runner.Input) *runner.Action {
+	args := slices.Clone(s.job[:len(s.job)-1])
+	if at := slices.Index(args, "-main-file-name"); at >= 0 {
+		args[at+1] = filepath.Base(c.Source)
+	}
+	if id := c.unitID(); id != "" && c.plan.form != hostOnly {
+		args = append(args, "-cuid="+id)
+	}
+	args = append(args, "-fcolor-diagnostics", "-dependency-file", inWork(depfileName), "-MT", "out", "-sys-header-deps", operand(c.Source))
+	a := &runner.Action{
+		Label: label, Commands: [][]string{args}, InProject: true,
+		Salt: c.plan.salt, Inputs: inputs, Reads: append([]string{c.Source}, s.reads...),
+		Outputs:   []string{s.output(), assembledFile},
+		Reproduce: append(c.stock(), "-o", os.DevNull),
+		Weight:    time.Duration(c.r.Files().Size(c.r.Abs(c.Source))) * 100 * time.Microsecond,
+	}
+	a.Discover = func(work string) (runner.Consulted, error) {
+		read, err := includes.ReadDepfile(work, depfileName)
+		if err != nil {
+			return runner.Consulted{}, err
+		}
+		dirs := includes.SearchDirs(args)
+		assembled, complete := c.headers.Assembled(read, dirs)
+		if !complete {
+			assembled = append(assembled, unknownFile)
+		}
+		if err := os.WriteFile(filepath.Join(work, assembledFile), files.EncodeFields(assembled), 0o666); err != nil {
+			return runner.Consulted{}, err
+		}
+		return c.headers.Consulted(read, dirs, includes.Forced(args)...)
+	}
+	a.Shortcut = func(ctx context.Context) (*runner.Action, error) { return c.precompiled(ctx, a, s) }
+	return a
+}
+
+func (c *compilation) parse(ctx context.Context, a *runner.Action) (runner.Result, error) {
+	result, err := c.r.Run(ctx, a)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.parsed = append(c.parsed, result)
+	return result, err
+}
+
+// readsAssembled makes an action that generates code depend on what the IR's assembly names.
+func (d *Driver) readsAssembled(ctx context.Context, a *runner.Action, list runner.Artifact) error {
+	if list.Size <= 0 {
+		return nil
+	}
+	data, err := d.r.Read(ctx, list)
+	for _, path := range files.DecodeFields(data) {
+		if path == unknownFile {
+			a.Uncached = true
+		} else if d.r.Files().Exists(d.r.Abs(path)) {
+			a.Reads = append(a.Reads, path)
+		}
+	}
+	return err
+}
+
+func (c *compilation) devicePass(ctx context.Context, pass devicePass) error {
+	file, err := c.deviceCode(ctx, pass)
+	name := pass.parse.output()
+	for i := 0; err == nil && i < len(pass.then); i++ {
+		j := pass.then[i]
+		a := c.jobAction(c.Label.With(runner.BackEnd, pass.arch, "link-"+strconv.Itoa(i)), j, map[string]runner.Artifact{name: file})
+		name = j.output()
+		file, err = c.output(ctx, a, name)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.made[name] = file
+	return err
+}
+
+// deviceCode runs a device pass as front end and back end, so that an edit
+// which leaves the IR alone stops between the two.
+func (c *compilation) deviceCode(ctx context.Context, pass devicePass) (runner.Artifact, error) {
+	whole, name := pass.parse, pass.parse.output()
+	back, unknown := backEnd(whole.job)
+	if unknown == "" {
+		front, err := c.parse(ctx, c.sourceAction(c.Label.With(runner.FrontEnd, pass.arch, ""), sourceJob{frontEnd(whole.job), whole.reads}, nil))
+		if err != nil {
+			return runner.Artifact{}, err
+		}
+		// Assembly that names files is read by the back end, in the project's folder.
+		if front.Files[assembledFile].Size <= 0 {
+			made := map[string]runner.Artifact{irName: front.Files[irName], emptySource: c.r.Bytes(nil)}
+			a := c.jobAction(c.Label.With(runner.BackEnd, pass.arch, ""), back, made)
+			a.Reproduce, a.Weight = append(c.stock(), "-o", os.DevNull), time.Duration(front.Files[irName].Size)*time.Microsecond
+			return c.output(ctx, a, name)
+		}
+	} else {
+		c.r.Log().Info("a device pass stays whole", "source", c.Source, "flag", unknown)
+	}
+	result, err := c.parse(ctx, c.sourceAction(c.Label.With(runner.Compile, pass.arch, ""), whole, nil))
+	return result.Files[name], err
+}
+
+// frontEnd stops a job before its first LLVM pass. The order of each value's
+// uses is kept, since passes depend on it; ThinLTO's writer would lose it.
+func frontEnd(j job) job {
+	front := job(withoutPrefixed(j, "-emit-obj", "-emit-llvm-", "-flto=")).renamed(map[string]string{j.output(): irName})
+	return slices.Insert(front, 2, "-emit-llvm-bc", "-emit-llvm-uselists", "-disable-llvm-passes")
+}
+
+// backEnd is the rest of the job, or else names a flag not known to survive the split.
+func backEnd(j job) (back job, unknown string) {
+	if triple := valueOf(j, "-triple"); !strings.HasPrefix(triple, "amdgcn") {
+		return nil, triple // SPIR-V is not optimised here, so there is nothing to save
+	}
+	back = job{j[0]}
+	for i := 1; i < len(j)-1; i++ {
+		switch arg := j[i]; {
+		case slices.Contains(frontEndPairs, arg):
+			i++
+		case slices.Contains(survivingPairs, arg):
+			back = append(back, arg, j[i+1])
+			i++
+		case slices.Contains(surviving, arg), hasPrefix(arg, survivingJoined...):
+			back = append(back, arg)
+		case !hasPrefix(arg, frontEndJoined...):
+			return nil, arg
+		}
+	}
+	back = append(back, "-fcolor-diagnostics", "-o", inWork(j.output()))
+	if joinedValue(j, "-ffp-contract=") == "fast" {
+		// The back end learns of this mode from the language's options, and IR has none.
+		return append(back, "-mlink-bitcode-file", inWork(irName), "-x", "hip", inWork(emptySource)), ""
+	}
+	return append(back, "-x", "ir", inWork(irName)), ""
+}
+
+func (p *compilePlan) hostIsBitcode() bool { return slices.Contains(p.host.job, "-emit-llvm-bc") }
+
+// hostRunsEarly reports whether device code can be put into the host's object afterwards.
+func (p *compilePlan) hostRunsEarly() bool {
+	switch p.form {
+	case finished: // a sanitizer pads the bundle's variable, and a code model places it by size
+		return !p.hostIsBitcode() && !anyHasPrefix(p.host.job, "-fsanitize=", "-mcmodel=", "-ffat-lto-objects")
+	case embedded:
+		return !anyHasPrefix(p.host.job, "-fsplit-lto-unit", "-ffat-lto-objects")
+	default:
+		return true
+	}
+}
+
+// hostPass compiles the host's code around the device code in made, or around a placeholder.
+func (c *compilation) hostPass(ctx context.Context, made map[string]runner.Artifact) (runner.Result, error) {
+	host := c.plan.host
+	var inputs []runner.Input
+	if c.plan.form == finished || c.plan.form == embedded {
+		name := c.plan.joins[len(c.plan.joins)-1].output()
+		switch {
+		case made != nil:
+			inputs = []runner.Input{{Name: name, File: made[name]}}
+		case c.plan.hostIsBitcode():
+			host.job = withoutPrefixed(host.job, "-fembed-offload-object=")
+		default:
+			inputs = []runner.Input{{Name: name, File: c.r.Bytes([]byte(placeholder))}}
+		}
+	}
+	return c.parse(ctx, c.sourceAction(c.Label.With(runner.Compile, "", ""), host, inputs))
+}
