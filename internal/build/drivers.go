@@ -2,6 +2,7 @@ package build
 
 import (
 	"github.com/hipbuild/hipbuild/gpu"
+	"github.com/hipbuild/hipbuild/internal/clang"
 	"github.com/hipbuild/hipbuild/internal/driver"
 	"github.com/hipbuild/hipbuild/internal/nvcc"
 	"github.com/hipbuild/hipbuild/internal/runner"
@@ -10,11 +11,9 @@ import (
 // Drivers returns a driver for each toolchain found.
 func (w *Workspace) Drivers(r *runner.Runner) map[gpu.Vendor]driver.Driver {
 	drivers := map[gpu.Vendor]driver.Driver{}
-
-	// AMD: if w.AMD != nil { drivers[gpu.AMD] = clang.New(r, w.AMD, w.options.Stock) }
-
-	// ---
-
+	if w.AMD != nil {
+		drivers[gpu.AMD] = clang.New(r, w.AMD, w.options.Stock)
+	}
 	if w.NVIDIA != nil {
 		drivers[gpu.NVIDIA] = nvcc.New(r, w.NVIDIA, w.options.Stock)
 	}

@@ -13,7 +13,7 @@ import (
 
 // Command is the stock command that compiles c to output.
 func (d *Driver) Command(c driver.Compile, output string) []string {
-	return append(d.invocation(c).stock(), "-o", output)
+	return append(d.invocation(c).command(), "-o", output)
 }
 
 func (d *Driver) invocation(c driver.Compile) Invocation {

@@ -31,8 +31,8 @@ func (in Invocation) unitID() string {
 	return digestOf(in.Unit)[:16]
 }
 
-// stock is the whole command but for its output.
-func (in Invocation) stock() []string {
+// command is the whole command but for its output.
+func (in Invocation) command() []string {
 	args := slices.Clone(in.Args)
 	if id := in.unitID(); id != "" {
 		args = append(args, unitFlags(id)...)
@@ -102,13 +102,13 @@ func (d *Driver) Compile(ctx context.Context, c driver.Compile) (driver.Object, 
 	var err error
 	switch {
 	case d.stock:
-		file, err = d.whole(ctx, in.Label, in.stock(), object.Name, nil)
+		file, err = d.whole(ctx, in.Label, in.command(), object.Name, nil)
 	case d.usesHostCompiler(c.Settings):
 		file, err = d.compileWithHostCompiler(ctx, in)
 	default:
 		var plan *compilePlan
 		if plan, err = d.planFor(ctx, in); d.runsWhole(in.Label, err) {
-			file, err = d.whole(ctx, in.Label, in.stock(), object.Name, nil)
+			file, err = d.whole(ctx, in.Label, in.command(), object.Name, nil)
 		} else if err == nil {
 			made, err := d.compile(ctx, in, plan, false)
 			object.Parts = made
@@ -121,7 +121,7 @@ func (d *Driver) Compile(ctx context.Context, c driver.Compile) (driver.Object, 
 }
 
 func (d *Driver) compileWithHostCompiler(ctx context.Context, in Invocation) (runner.Artifact, error) {
-	a, err := d.host.Compile(ctx, in.Label, append(in.stock(), "-o", inWork(objectName)))
+	a, err := d.host.Compile(ctx, in.Label, append(in.command(), "-o", inWork(objectName)))
 	if err != nil {
 		return runner.Artifact{}, err
 	}
@@ -322,7 +322,7 @@ func (d *Driver) singleCodeObject(ctx context.Context, in Invocation, name strin
 		err = notUnderstood("device code that is linked later")
 	}
 	if d.stock || d.runsWhole(in.Label, err) {
-		return d.whole(ctx, in.Label, append(in.stock(), "--cuda-device-only", "--no-gpu-bundle-output"), filepath.Base(name), nil)
+		return d.whole(ctx, in.Label, append(in.command(), "--cuda-device-only", "--no-gpu-bundle-output"), filepath.Base(name), nil)
 	} else if err != nil {
 		return runner.Artifact{}, err
 	}

@@ -38,7 +38,7 @@ func (c *compilation) sourceAction(label runner.Label, s sourceJob, inputs []run
 		Label: label, Commands: [][]string{args}, InProject: true,
 		Salt: c.plan.salt, Inputs: inputs, Reads: append([]string{c.Source}, s.reads...),
 		Outputs:   []string{s.output(), assembledFile},
-		Reproduce: append(c.stock(), "-o", os.DevNull),
+		Reproduce: append(c.command(), "-o", os.DevNull),
 		Weight:    time.Duration(c.r.Files().Size(c.r.Abs(c.Source))) * 100 * time.Microsecond,
 	}
 	a.Discover = func(work string) (runner.Consulted, error) {
@@ -113,7 +113,7 @@ func (c *compilation) deviceCode(ctx context.Context, pass devicePass) (runner.A
 		if front.Files[assembledFile].Size <= 0 {
 			made := map[string]runner.Artifact{irName: front.Files[irName], emptySource: c.r.Bytes(nil)}
 			a := c.jobAction(c.Label.With(runner.BackEnd, pass.arch, ""), back, made)
-			a.Reproduce, a.Weight = append(c.stock(), "-o", os.DevNull), time.Duration(front.Files[irName].Size)*time.Microsecond
+			a.Reproduce, a.Weight = append(c.command(), "-o", os.DevNull), time.Duration(front.Files[irName].Size)*time.Microsecond
 			return c.output(ctx, a, name)
 		}
 	} else {

@@ -62,7 +62,7 @@ func (l *linking) registrationNew(ctx context.Context, sample image, bundle runn
 			sample.wrapper, "--host-triple=" + sample.hostTriple, "--linker-path=/bin/true", "--save-temps", "--override-image=hip=" + standIn, "-o", "blank",
 		}},
 		Tools:   []string{l.bundler()},
-		Inputs:  []runner.Input{{Name: standIn, File: l.r.Bytes([]byte(placeholder))}},
+		Inputs:  []runner.Input{{Name: standIn, File: l.r.Bytes(emptyObject())}},
 		Outputs: []string{saved},
 	}, saved)
 	if err != nil {

@@ -39,7 +39,7 @@ type Planner struct {
 	batches []func() map[string]*family // by flag set
 	lines   sync.Map                    // content digest to its lines
 	checks  sync.Map                    // question to a func() string
-	texts   sync.Map // path of a toolchain header to its bytes
+	texts   sync.Map                    // path of a toolchain header to its bytes
 }
 
 // family is the announced sources of one flag set.
