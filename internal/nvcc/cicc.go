@@ -66,11 +66,15 @@ func (s *Splitter) compileDevice(ctx context.Context, p *pipeline, st *step, inp
 	a.Env = []string{"NVVMIR_LIBRARY_DIR=" + p.jobs.libdevice}
 	a.Reads = s.libdevice(p.jobs)
 	outlined := p.preprocessed(st).Files[outlineName]
-	switch {
-	case p.jobs.hasDeviceDebugInfo():
-		s.runInProject(a, p.argsOf(st))
-		return s.r.Run(ctx, a)
-	case s.r.DryRun() || !has(s.tc, loweredCodeIsKnown) || outlined.Size == 0:
+	// cicc writes its current folder into debug information, and into link-time IR always.
+	a.Commands, a.Dir = [][]string{p.argsOf(st)}, "/"
+	if p.jobs.hasDeviceDebugInfo() {
+		a.Dir = s.r.Root()
+	}
+	lowered := filepath.Base(valueOf(st.args, "--gen_device_file_name"))
+	a.Outputs, a.Salt = append(a.Outputs, loweredName), append(a.Salt, "after cicc")
+	a.Func = func(_ context.Context, work string) error { return afterCicc(work, lowered) }
+	if p.jobs.hasDeviceDebugInfo() || s.r.DryRun() || !has(s.tc, loweredCodeIsKnown) || outlined.Size == 0 {
 		return s.r.Run(ctx, a)
 	}
 	pass := &devicePass{Splitter: s, step: st, whole: a}
@@ -89,17 +93,19 @@ func (s *Splitter) libdevice(jobs *jobList) (paths []string) {
 	return paths
 }
 
-// runInProject is for debug information, whose paths cicc makes absolute from its current folder.
-func (s *Splitter) runInProject(a *runner.Action, args []string) {
-	a.Commands, a.InProject = [][]string{args}, true
-	a.Salt = append(a.Salt, "folder "+s.r.Root())
-	a.Func = func(_ context.Context, work string) error {
-		stub, err := os.ReadFile(filepath.Join(work, stubName))
-		if err != nil {
-			return err
-		}
-		return os.WriteFile(filepath.Join(work, stubName), bytes.ReplaceAll(stub, []byte(work+"/"), nil), 0o666)
+// afterCicc takes the private folder out of the host stub, and hashes the lowered code.
+func afterCicc(work, lowered string) error {
+	stub, err := os.ReadFile(filepath.Join(work, stubName))
+	if err != nil {
+		return err
 	}
+	text, err := os.ReadFile(filepath.Join(work, lowered))
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		os.WriteFile(filepath.Join(work, stubName), bytes.ReplaceAll(stub, []byte(quoteInMarker(work)+"/"), nil), 0o666),
+		os.WriteFile(filepath.Join(work, loweredName), []byte(loweredDigest(text)), 0o666))
 }
 
 func (d *devicePass) prepare(ctx context.Context, outlined runner.Artifact) error {
@@ -125,16 +131,6 @@ func (d *devicePass) prepare(ctx context.Context, outlined runner.Artifact) erro
 		} else {
 			d.setting = append(d.setting, input.File.Digest.String())
 		}
-	}
-	lowered := valueOf(d.whole.Commands[0], "--gen_device_file_name")
-	d.whole.Outputs = append(d.whole.Outputs, loweredName)
-	d.whole.Salt = append(d.whole.Salt, "hash the lowered code")
-	d.whole.Func = func(_ context.Context, work string) error {
-		text, err := os.ReadFile(filepath.Join(work, lowered))
-		if err != nil {
-			return err
-		}
-		return os.WriteFile(filepath.Join(work, loweredName), []byte(loweredDigest(text)), 0o666)
 	}
 	return nil
 }

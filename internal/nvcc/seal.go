@@ -3,12 +3,14 @@ package nvcc
 import (
 	"context"
 	"debug/elf"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/hipbuild/hipbuild/internal/driver"
+	"github.com/hipbuild/hipbuild/internal/fatbin"
 	"github.com/hipbuild/hipbuild/internal/runner"
 )
 
@@ -72,28 +74,43 @@ func (d *Driver) merge(ctx context.Context, label runner.Label, l driver.Link, o
 		linker = append(linker, "-flinker-output=nolto-rel")
 	}
 	first, writeList := objectArgs(objects)
-	var second []string
+	second := []string{runner.Work + "/" + ownName}
 	for _, input := range added {
 		second = append(second, runner.Work+"/"+input.Name)
 	}
-	// The device link's list of modules goes first: by that, nvlink knows an object that is linked already.
-	own := runner.Work + "/" + ownName
-	second = slices.Insert(second, min(1, len(second)), own)
 	runtime := d.tc.LibDir + "/libcudadevrt.a"
 	return d.r.Run(ctx, &runner.Action{
 		Label: label, InProject: true,
 		Before: writeList,
 		Commands: [][]string{
-			slices.Concat(linker, first, []string{"-o", own}),
+			slices.Concat(linker, first, []string{"-o", second[0]}),
 			slices.Concat(linker, second, []string{runtime, "-o", runner.Work + "/" + mergedName}),
 		},
-		Func:    func(_ context.Context, work string) error { return listPrivateSymbols(work) },
+		Func: func(_ context.Context, work string) error {
+			return errors.Join(listPrivateSymbols(work), hideModules(filepath.Join(work, mergedName)))
+		},
 		Tools:   host.LinkTools,
-		Salt:    []string{"list private symbols", host.Identity},
+		Salt:    []string{"seal", host.Identity},
 		Inputs:  slices.Concat(objects, added),
 		Reads:   []string{runtime},
 		Outputs: []string{mergedName, privateName},
 	})
+}
+
+// hideModules makes a later nvlink pass over the object: its list of modules
+// becomes that of a finished device link. Nothing reads the list at run time.
+func hideModules(path string) error {
+	object, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	list, err := fatbin.Section(object, moduleIDSection)
+	if list == nil {
+		return err
+	}
+	clear(list)
+	copy(list, "def _sealed")
+	return os.WriteFile(path, object, 0o666)
 }
 
 func listPrivateSymbols(work string) error {

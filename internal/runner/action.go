@@ -88,6 +88,8 @@ type Action struct {
 	// Commands run in order, in the private folder unless InProject is set.
 	Commands  [][]string
 	InProject bool
+	// Dir is a fixed folder to run in instead, for a tool that writes its current folder into its output.
+	Dir string
 	// Before runs on a miss, just before the commands, with the private folder.
 	Before func(work string) error
 	// Func runs in this process after the commands, with the private folder.

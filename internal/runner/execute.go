@@ -162,6 +162,9 @@ func (r *Runner) runCommands(ctx context.Context, c *call, way *Action, work str
 	streams := map[bool][2]io.Writer{false: {&words, &words}, true: {&stdout, &stderr}}
 	job := process.Job{Work: work}
 	dir := map[bool]string{false: work, true: r.options.Root}[c.InProject]
+	if c.Dir != "" {
+		dir = c.Dir
+	}
 	// With TMPDIR inside the folder, a tool that is killed leaves nothing behind.
 	env := environment(replaceAll(marks, append([]string{"TMPDIR=" + Work, "PWD=" + dir}, c.Env...)))
 	for _, args := range way.Commands {

@@ -96,6 +96,9 @@ func (r *Runner) basisOf(a *Action) (basis, []Set, error) {
 	if a.Func != nil {
 		b.add(partSelf, "", r.self())
 	}
+	if a.Dir != "" {
+		b.add(partSetting, "in "+a.Dir, "")
+	}
 	for _, salt := range a.Salt {
 		b.add(partSetting, salt, "")
 	}

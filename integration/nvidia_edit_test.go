@@ -1,0 +1,156 @@
+package integration
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/hipbuild/hipbuild/integration/harness"
+)
+
+// nvidiaDeviceWork names the runs of cicc, ptxas and nvlink, each as "KIND ARCH".
+func nvidiaDeviceWork(report harness.Report) (work []string) {
+	for _, action := range report.Ran("front-end", "back-end", "device-link", "whole-driver") {
+		work = append(work, action.Kind+" "+action.Arch)
+	}
+	return work
+}
+
+const nvidiaEdited = `
+-- one.hip --
+#include <stdio.h>
+int report() { return printf("first"); }
+__global__ void one(int *x) { int local[4] = {x[0], x[1], 7, 8}; *x = local[x[2]]; }
+int main(int argc, char **) { if (argc > 1) one<<<1, 1>>>(nullptr); report(); }
+`
+
+func TestNVIDIAHostEditsAndAddedArchsSpareDeviceWork(t *testing.T) {
+	t.Parallel()
+	for mode, c := range map[string]struct {
+		keys  string
+		added []string
+	}{
+		"rdc": {"rdc = true", []string{"front-end sm_86", "back-end sm_86", "device-link sm_86"}},
+		"lto": {"rdc = true\nlto = true", []string{"front-end sm_86", "device-link sm_86"}},
+	} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			p := harness.New(t, nvidiaOneKernel+c.keys+nvidiaEdited)
+			p.Build()
+
+			p.Replace("one.hip", "int report()", "// Lines move.\n\nint report()")
+			assert.Empty(t, nvidiaDeviceWork(p.Build()), "after a comment")
+
+			p.Replace("one.hip", `return printf("first");`, "int n = 2;\n\n  return printf(\"second %d\", n);")
+			assert.Equal(t, []string{"front-end sm_80"}, nvidiaDeviceWork(p.Build()), "after an edit of host code")
+			assert.Equal(t, "second 2", p.MustExec(nvidiaOutput(p, "bin/one")).Stdout)
+
+			assert.ElementsMatch(t, c.added, nvidiaDeviceWork(p.Build("--gpus", "sm_80,sm_86")))
+			assert.Len(t, harness.MachineCode(t, nvidiaOutput(p, "bin/one")), 2)
+		})
+	}
+}
+
+// nvidiaLarge has enough device code for hipbuild to try cicc's front end alone after an edit.
+const nvidiaLarge = nvidiaOneKernel + `
+-- one.hip --
+#include <stdio.h>
+constexpr int registers() { return 64; }
+template <int N> __global__ void __maxnreg__(registers()) mix(float *x) {
+  float kept[40];
+#pragma unroll
+  for (int i = 0; i < 40; i++) kept[i] = x[i * N];
+#pragma unroll
+  for (int i = 0; i < 1600; i++) kept[i % 40] = kept[i % 40] * kept[(i + 7) % 40] + N;
+#pragma unroll
+  for (int i = 0; i < 40; i++) x[i] = kept[i];
+}
+int main(int argc, char **) {
+  if (argc > 1) mix<2><<<1, 1>>>(nullptr);
+  printf("first");
+}
+`
+
+func TestNVIDIAOptimiserIsSparedOnlyWhenDeviceCodeIsTheSame(t *testing.T) {
+	t.Parallel()
+	for _, major := range []int{12, 13} {
+		t.Run(fmt.Sprint("CUDA ", major), func(t *testing.T) {
+			t.Parallel()
+			p := harness.New(t, nvidiaLarge, harness.CUDA(major))
+			code := func() harness.Code { return harness.MachineCode(t, nvidiaOutput(p, "bin/one")) }
+			p.Build()
+			first := code()
+
+			p.Replace("one.hip", "#include <stdio.h>\n", "#include <stdio.h>\n\nstatic int two() { return 2; }\n")
+			p.Replace("one.hip", `printf("first")`, `printf("%d", two())`)
+			assert.Empty(t, nvidiaDeviceWork(p.Build()))
+			assert.Equal(t, "2", p.MustExec(nvidiaOutput(p, "bin/one")).Stdout)
+			assert.Equal(t, first, code())
+
+			p.Replace("one.hip", "return 64", "return 32")
+			p.Build()
+			second := code()
+			assert.NotEqual(t, first, second, "an attribute that the lowered code leaves out")
+
+			p.Replace("one.hip", "mix<2>", "mix<3>")
+			p.Build()
+			assert.Contains(t, code()["sm_80"], "_Z3mixILi3EEvPf", "a host function instantiates another kernel")
+		})
+	}
+}
+
+func TestNVIDIARandomEditsMatchACleanBuildInAnyFolder(t *testing.T) {
+	t.Parallel()
+	const manifest = `
+[project]
+name = "edits"
+gpus = ["sm_80"]
+[profile.release]
+debug-info = true
+[target.one]
+kind = "executable"
+sources = ["one.hip", "host.cpp"]
+rdc = true
+lto = true
+`
+	values := []int{1, 2, 3, 4, 0}
+	sources := func() map[string]string {
+		return map[string]string{
+			"hipbuild.toml": manifest,
+			"factor.h":      fmt.Sprintf("#define FACTOR %d\n", values[0]),
+			"host.cpp":      fmt.Sprintf("#include <stdio.h>\nint host() { return printf(\"%%s %d\", __FILE__); }\n", values[1]),
+			"one.hip": fmt.Sprintf(`#include <hipbuild/device.h>
+#include "factor.h"
+int host();
+int other() { %s return %d; }
+namespace { __global__ void one(int *x) { *x = *x * FACTOR + %d + __LINE__ * x[1]; } }
+int main(int argc, char **) { if (argc > 1) one<<<1, 1>>>(nullptr); host(); }
+`, string([]byte("\n\n\n\n\n\n\n\n")[:values[4]%8]), values[2], values[3]),
+		}
+	}
+	p := harness.FromMap(t, sources())
+	p.Build()
+	random := rand.New(rand.NewPCG(2, 3))
+	for _, edited := range random.Perm(len(values)) {
+		values[edited] += 1 + random.IntN(6)
+		for name, content := range sources() {
+			p.Write(name, content)
+		}
+		require.Zero(t, p.Build().Counts.WholeDriver)
+	}
+
+	clean, elsewhere := harness.FromMap(t, sources()), harness.FromMap(t, sources(), harness.Folder("a b,$c"))
+	clean.Build()
+	elsewhere.Build("--build-dir", "../out")
+	program := "release/nvidia/bin/one"
+	assert.Equal(t, harness.MachineCode(t, clean.Path("build", program)), harness.MachineCode(t, p.Path("build", program)))
+	assert.Equal(t, fmt.Sprint("host.cpp ", values[1]), p.MustExec(p.Path("build", program)).Stdout)
+	same := clean.Read("build/"+program) == elsewhere.Read("../out/"+program)
+	assert.True(t, same, "two clean builds give the same bytes")
+
+	checkout := harness.FromMap(t, sources(), harness.CacheOf(clean), harness.Folder("checkout"))
+	assert.Empty(t, checkout.Build().Ran())
+}

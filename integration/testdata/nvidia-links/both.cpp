@@ -1,0 +1,5 @@
+#include <stdio.h>
+
+extern "C" int left(), right();
+
+int main() { printf("%d %d\n", left(), right()); }
