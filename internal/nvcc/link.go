@@ -153,15 +153,17 @@ func (d *Driver) linkDeviceCode(ctx context.Context, l driver.Link, code []*devi
 }
 
 // hostLinker starts a link command, with the flags that matter when host code is compiled there.
-func (d *Driver) hostLinker(l driver.Link) []string {
+func (d *Driver) hostLinker(ctx context.Context, l driver.Link) ([]string, *hostcc.Compiler, error) {
 	command := []string{d.tc.HostCompiler}
-	if l.HostLTO {
-		command = slices.Concat(command, []string{"-flto=auto", "-frandom-seed=" + l.Name}, hostcc.PortableFlags(), []string{hostcc.HideWork})
+	host, err := d.host.Describe(ctx, command)
+	if err != nil || !l.HostLTO {
+		return command, host, err
 	}
-	if l.OpenMP {
-		command = append(command, "-fopenmp")
+	lto := "-flto"
+	if host.LTOPlugin != "" {
+		lto = "-flto=1" // gcc runs more jobs through make, past the scheduler and with "$" in paths expanded
 	}
-	return command
+	return slices.Concat(command, []string{lto, "-frandom-seed=" + l.Name}, hostcc.PortableFlags(), []string{hostcc.HideWork}), host, nil
 }
 
 // Link makes a program or a shared library. The CUDA runtime is linked statically, as nvcc does.
@@ -182,7 +184,13 @@ func (d *Driver) Link(ctx context.Context, l driver.Link) (runner.Artifact, erro
 		}
 		inputs = append(inputs, runner.Input{Name: "device-link.o", File: linked})
 	}
-	command := d.hostLinker(l)
+	command, _, err := d.hostLinker(ctx, l)
+	if err != nil {
+		return runner.Artifact{}, err
+	}
+	if l.OpenMP {
+		command = append(command, "-fopenmp")
+	}
 	if l.Shared {
 		command = append(command, "-shared", "-Xlinker", "-soname="+l.Name)
 	}

@@ -64,13 +64,11 @@ const (
 
 // merge links in two rounds, so that the first shows which symbols are the target's own.
 func (d *Driver) merge(ctx context.Context, label runner.Label, l driver.Link, objects, added []runner.Input) (runner.Result, error) {
-	l.OpenMP = false // its runtime is for the final link
-	linker := append(d.hostLinker(l), "-r", "-nostdlib")
-	host, err := d.host.Describe(ctx, linker)
+	linker, host, err := d.hostLinker(ctx, l)
 	if err != nil {
 		return runner.Result{}, err
 	}
-	if host.LTOPlugin != "" {
+	if linker = append(linker, "-r", "-nostdlib"); host.LTOPlugin != "" {
 		linker = append(linker, "-flinker-output=nolto-rel")
 	}
 	first, writeList := objectArgs(objects)
