@@ -36,6 +36,7 @@ type linking struct {
 	hostFiles []runner.Input // of own, as the host's linker gets them
 	assembled []runner.Artifact
 	finished  int64 // bytes of device code that is linked already
+	result    runner.Result
 }
 
 // ownInput is an object or a library that this build made.
@@ -131,7 +132,7 @@ func (d *Driver) Link(ctx context.Context, link driver.Link) (runner.Artifact, e
 // LinkCommand links as typed: args are the compiler, flags and inputs, without
 // -o. The offload driver follows from the inputs, as do the archs if none are
 // named. The error may be a *NotUnderstoodError.
-func (d *Driver) LinkCommand(ctx context.Context, label runner.Label, args []string) (runner.Artifact, error) {
+func (d *Driver) LinkCommand(ctx context.Context, label runner.Label, args []string) (file runner.Artifact, consulted runner.Result, err error) {
 	l := &linking{Driver: d, label: label.With(runner.Link, "", ""), flags: args[:1:1], archs: namedArchs(args)}
 	for i := 1; i < len(args); i++ {
 		arg, path := args[i], d.r.Abs(args[i])
@@ -145,7 +146,8 @@ func (d *Driver) LinkCommand(ctx context.Context, label runner.Label, args []str
 			l.flags = append(l.flags, arg)
 		}
 	}
-	return l.run(ctx, args, nil)
+	file, err = l.run(ctx, args, nil)
+	return file, l.result, err
 }
 
 // run makes the link of a command, in which inputsStandIn stands for operands.
@@ -169,6 +171,7 @@ func (l *linking) run(ctx context.Context, command, operands []string) (runner.A
 		file, err := l.link(ctx, host)
 		return map[string]runner.Artifact{linkedName: file}, err
 	})
+	l.result = result
 	return result.Files[linkedName], err
 }
 

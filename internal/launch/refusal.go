@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/hipbuild/hipbuild/internal/clang"
 	"github.com/hipbuild/hipbuild/internal/nvcc"
 )
 
@@ -34,11 +35,14 @@ const (
 func asRefusal(err error) *refusal {
 	var own *refusal
 	var byNVCC *nvcc.Refusal
+	var byClang *clang.NotUnderstoodError
 	switch {
 	case errors.As(err, &own):
 		return own
 	case errors.As(err, &byNVCC):
 		return &refusal{byNVCC.Reason, byNVCC.Detail}
+	case errors.As(err, &byClang):
+		return &refusal{byClang.Reason, ""}
 	}
 	return nil
 }
