@@ -157,5 +157,8 @@ func (d *Driver) linkFlags(l driver.Link) []string {
 	for _, dir := range d.r.Expand(l.RunPaths) {
 		args = append(args, "-Xlinker", "-rpath="+dir)
 	}
+	if d.tc.LibDir != "" && d.tc.ROCm != "/usr" { // the loader need not know of a ROCm named by ROCM_PATH
+		args = append(args, "-Xlinker", "-rpath="+d.tc.LibDir)
+	}
 	return args
 }
