@@ -99,7 +99,7 @@ func Open(base, name string, vendor gpu.Vendor) (*Code, error) {
 type Request struct {
 	Device gpu.Device
 	// Described marks a device that is not a real one or a product, so that its
-	// chiplets need not follow from its arch and compute units.
+	// other properties need not follow from its arch and compute units.
 	Described bool
 	Problem   string      // chooses tuned parameters; may be empty
 	Set       tune.Params // wins over those

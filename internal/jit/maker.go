@@ -3,6 +3,7 @@ package jit
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"github.com/hipbuild/hipbuild/cache"
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/deviceheader"
+	"github.com/hipbuild/hipbuild/internal/diag"
 	"github.com/hipbuild/hipbuild/internal/driver"
 	"github.com/hipbuild/hipbuild/internal/files"
 	"github.com/hipbuild/hipbuild/internal/runner"
@@ -66,8 +68,10 @@ func newOrder(c *Code, request Request, params tune.Params) order {
 		}
 	}
 	key := fmt.Sprintf("hipbuild-jit 1\n%s\n%s\n%d\n%s\n", c.Digest, o.target, d.ComputeUnits, params)
-	if request.Described && d.Chiplets != gpu.UsualChiplets(d.Arch, d.ComputeUnits) {
-		key += fmt.Sprintln(d.Chiplets)
+	usual, _ := gpu.Complete(gpu.Device{Arch: d.Arch, Chiplets: gpu.UsualChiplets(d.Arch, d.ComputeUnits)})
+	others := func(d gpu.Device) string { return fmt.Sprintln(d.Chiplets, d.WaveSize, d.SharedBytes) }
+	if request.Described && others(d) != others(usual) {
+		key += others(d)
 	}
 	o.name = c.Name + "-" + cache.Sum([]byte(key)).String()[:32] + extension(o.target)
 	return o
@@ -177,5 +181,12 @@ func (m *Maker) compile(ctx context.Context, private string, o order, recipe *Re
 		}
 		return err
 	})
-	return code, progress.Finish(summary, err)
+	var failure *runner.Failure
+	if errors.As(err, &failure) {
+		failure.Reproduce = nil // it names the private folder, which is about to go
+	}
+	if err = progress.Finish(summary, err); errors.As(err, new(diag.Exit)) {
+		err = failure // the compiler's words have been shown
+	}
+	return code, err
 }
