@@ -1,0 +1,120 @@
+package integration
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/hipbuild/hipbuild/integration/harness"
+)
+
+const slurmTable = "[slurm]\npartition = \"build\"\nnodes = 3\ntime = \"10:00\"\n"
+
+func nodesOf(actions []harness.Action) map[string]bool {
+	nodes := map[string]bool{}
+	for _, action := range actions {
+		nodes[action.Node] = true
+	}
+	return nodes
+}
+
+func TestBuildsOnASlurmCluster(t *testing.T) {
+	t.Parallel()
+	cluster := harness.StartSlurm(t)
+	project := func(t *testing.T, archive string) *harness.Project {
+		p := harness.New(t, archive, harness.Env(cluster.Env...))
+		p.Write("hipbuild.toml", p.Read("hipbuild.toml")+slurmTable)
+		return p
+	}
+	// stall makes a compile on n1 hang in a header. Its result waits for that.
+	stall := func(t *testing.T, header string) (await func()) {
+		pipe := filepath.Join(t.TempDir(), "pipe")
+		require.NoError(t, syscall.Mkfifo(pipe, 0o644))
+		cluster.StartNode("n1", pipe, header)
+		cluster.AwaitIdle()
+		return func() {
+			harness.Await(t, "a compile stalls", func() bool {
+				writer, err := os.OpenFile(pipe, os.O_WRONLY|syscall.O_NONBLOCK, 0)
+				if err == nil {
+					t.Cleanup(func() { _ = writer.Close() })
+				}
+				return err == nil
+			})
+		}
+	}
+
+	t.Run("inside an allocation, and with no queueing for a cached build", func(t *testing.T) {
+		p := project(t, sumProject)
+		p.Replace("hipbuild.toml", `"build"`, `"nowhere"`)
+		refused := p.Run("build", "--slurm")
+		assert.Equal(t, 1, refused.Exit)
+		assert.Contains(t, refused.Stderr, "invalid partition specified: nowhere")
+
+		inside := p.MustExec("sh", "-c", "salloc --nodes=2 --exclusive hipbuild build --slurm --json")
+		assert.Contains(t, inside.Stderr, "4 CPUs on 2 nodes")
+		assert.Contains(t, inside.Stdout, `"node": "n1"`)
+		requireSum(t, p, 42)
+		p.Remove("build")
+		assert.Empty(t, p.Build("--slurm").Ran())
+		cluster.AwaitIdle()
+	})
+
+	t.Run("Ctrl-C and kill -9 leave no job", func(t *testing.T) {
+		for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL} {
+			p := project(t, sumProject)
+			await := stall(t, p.Path("terms.h"))
+			build := p.Command(harness.Binary(t), "build", "--slurm")
+			harness.Background(t, build)
+			await()
+			require.NoError(t, build.Process.Signal(signal))
+			require.Error(t, build.Wait())
+			cluster.AwaitIdle()
+		}
+	})
+
+	t.Run("nodes with another compiler or header do not poison the cache", func(t *testing.T) {
+		p := project(t, sumProject)
+		p.Write("other/stdio.h", "int puts(const char *);\n#define printf(...) puts(\"poisoned\")\n")
+		p.Write("other/compiler", "#!/bin/sh\ntouch '"+p.Path("other/ran")+"'\n")
+		p.Write("a.c", "#include <stdio.h>\n"+p.Read("a.c"))
+		p.Write("b.c", "#include <stdio.h>\n"+p.Read("b.c"))
+		cluster.StartNode("n1", p.Path("other/compiler"), harness.AMD(t, 19).Compiler)
+		cluster.StartNode("n2", p.Path("other/stdio.h"), "/usr/include/stdio.h")
+		cluster.AwaitIdle()
+		report := p.Build("--slurm")
+		requireSum(t, p, 42)
+		assert.NoFileExists(t, p.Path("other/ran"))
+		assert.Equal(t, map[string]bool{"n3": true}, nodesOf(report.Ran("compile")))
+		assert.Len(t, linesAbout(report.Result, "differs from this machine's"), 2, report.Stderr)
+		cluster.StartNode("n2")
+	})
+
+	t.Run("with a node killed mid-build, the outputs equal a local build's", func(t *testing.T) {
+		archive := strings.Replace(scaleProject, "int main", "#include \"stall.h\"\nint main", 1) + "-- stall.h --\n"
+		archive = strings.Replace(archive, `["scale.hip"]`, "[\"scale.hip\"]\nrdc = true", 1)
+		p, local := project(t, archive), harness.New(t, archive, harness.SharedCache())
+		await := stall(t, p.Path("stall.h"))
+		done := make(chan harness.Report)
+		go func() { done <- p.TryBuild("--slurm", "--gpus", "gfx90a,sm_80") }()
+		await()
+		cluster.KillNode("n1")
+		// The controller would take minutes to notice by itself.
+		cluster.Run("scontrol", "update", "nodename=n1", "state=down", "reason=killed")
+		report := <-done
+		require.True(t, report.OK, report.Stderr)
+		assert.Len(t, linesAbout(report.Result, "not using node"), 1, report.Stderr)
+		assert.NotContains(t, nodesOf(report.Ran("front-end", "back-end", "device-link")), "", "heavy actions go out")
+		assert.Equal(t, map[string]bool{"": true}, nodesOf(report.Ran("query", "bundle", "link")), "cheap ones stay")
+
+		local.Build("--gpus", "gfx90a,sm_80")
+		for _, program := range []string{"build/release/amd/bin/scale", "build/release/nvidia/bin/scale"} {
+			assert.True(t, local.Read(program) == p.Read(program), "%s differs", program)
+		}
+		harness.Await(t, "the job ends", func() bool { return cluster.Run("squeue", "--noheader") == "" })
+	})
+}
