@@ -18,9 +18,13 @@ const worthSending = 300 * time.Millisecond
 // errNotElsewhere says that the executor could not run a job.
 var errNotElsewhere = errors.New("could not run on another machine")
 
+// Heavy is true of the kinds that are worth sending to another machine.
+func (k Kind) Heavy() bool {
+	return readsSource(k) || slices.Contains([]Kind{Precompile, BackEnd, DeviceLink, WholeDriver}, k)
+}
+
 func (r *Runner) goesRemote(c *call, past memory) bool {
-	heavy := readsSource(c.Kind) || slices.Contains([]Kind{Precompile, BackEnd, DeviceLink, WholeDriver}, c.Kind)
-	return r.options.Remote != nil && heavy && !c.Local && len(c.Commands) > 0 && (past.Duration == 0 || past.Duration >= worthSending)
+	return r.options.Remote != nil && c.Kind.Heavy() && !c.Local && len(c.Commands) > 0 && (past.Duration == 0 || past.Duration >= worthSending)
 }
 
 func (r *Runner) runRemotely(ctx context.Context, c *call, job process.Job) (outcome process.Outcome, err error) {
