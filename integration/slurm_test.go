@@ -31,11 +31,15 @@ func TestBuildsOnASlurmCluster(t *testing.T) {
 		p.Write("hipbuild.toml", p.Read("hipbuild.toml")+slurmTable)
 		return p
 	}
-	// stall makes a compile on n1 hang in a header. Its result waits for that.
-	stall := func(t *testing.T, header string) (await func()) {
+	// stall makes a compile on n1 hang in any of these headers. Its result waits for that.
+	stall := func(t *testing.T, headers ...string) (await func()) {
 		pipe := filepath.Join(t.TempDir(), "pipe")
 		require.NoError(t, syscall.Mkfifo(pipe, 0o644))
-		cluster.StartNode("n1", pipe, header)
+		var mounts []string
+		for _, header := range headers {
+			mounts = append(mounts, pipe, header)
+		}
+		cluster.StartNode("n1", mounts...)
 		cluster.AwaitIdle()
 		return func() {
 			harness.Await(t, "a compile stalls", func() bool {
@@ -55,7 +59,7 @@ func TestBuildsOnASlurmCluster(t *testing.T) {
 		assert.Equal(t, 1, refused.Exit)
 		assert.Contains(t, refused.Stderr, "invalid partition specified: nowhere")
 
-		inside := p.MustExec("sh", "-c", "salloc --nodes=2 --exclusive hipbuild build --slurm --json")
+		inside := p.MustExec("env", "salloc", "--nodes=2", "--exclusive", harness.Binary(t), "build", "--slurm", "--json")
 		assert.Contains(t, inside.Stderr, "4 CPUs on 2 nodes")
 		assert.Contains(t, inside.Stdout, `"node": "n1"`)
 		requireSum(t, p, 42)
@@ -98,7 +102,7 @@ func TestBuildsOnASlurmCluster(t *testing.T) {
 		archive := strings.Replace(scaleProject, "int main", "#include \"stall.h\"\nint main", 1) + "-- stall.h --\n"
 		archive = strings.Replace(archive, `["scale.hip"]`, "[\"scale.hip\"]\nrdc = true", 1)
 		p, local := project(t, archive), harness.New(t, archive, harness.SharedCache())
-		await := stall(t, p.Path("stall.h"))
+		await := stall(t, p.Path("stall.h"), "/usr/include/hip/hip_runtime.h") // the first step may precompile
 		done := make(chan harness.Report)
 		go func() { done <- p.TryBuild("--slurm", "--gpus", "gfx90a,sm_80") }()
 		await()

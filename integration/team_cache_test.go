@@ -111,7 +111,7 @@ func TestABadServerCostsOneWarningAndNeverTheBuild(t *testing.T) {
 	defer silent.Close()
 	lying := harness.StartNginx(t, "")
 	harness.New(t, sumProject, remoteCache(lying.URL)).Build()
-	rewriteStored(t, lying.Dir, "cas", func(content []byte) []byte {
+	rewriteStored(t, filepath.Join(lying.Dir, "cas"), func(content []byte) []byte {
 		return bytes.ReplaceAll(content, []byte("%d\n"), []byte("%x\n"))
 	})
 	full := harness.StartNginx(t, "if ($request_method = PUT) { return 507; }")

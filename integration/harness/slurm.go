@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/user"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -15,11 +17,13 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// Memory is a consumable resource here, and a job gets all of a node's, as at
-// sites where careless steps run one at a time.
+// Memory and a card are consumable resources here, and a job gets all of a
+// node's, as at sites where careless steps run one at a time.
 const slurmConf = `ClusterName=hipbuild
 SlurmctldHost=%[2]s(127.0.0.1)
-SlurmUser=root
+SlurmUser=%[3]s
+SlurmdUser=%[3]s
+GresTypes=card
 AuthInfo=socket=%[1]s/munge.socket
 StateSaveLocation=%[1]s
 SlurmdSpoolDir=%[1]s/spool-%%n
@@ -31,9 +35,9 @@ SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU_Memory
 SlurmdParameters=config_overrides
 ReturnToService=2
-NodeName=n1 Port=7001 NodeHostname=%[2]s NodeAddr=127.0.0.1 CPUs=2 RealMemory=1000
-NodeName=n2 Port=7002 NodeHostname=%[2]s NodeAddr=127.0.0.1 CPUs=2 RealMemory=1000
-NodeName=n3 Port=7003 NodeHostname=%[2]s NodeAddr=127.0.0.1 CPUs=2 RealMemory=1000
+NodeName=n1 Port=7001 NodeHostname=%[2]s NodeAddr=127.0.0.1 CPUs=2 RealMemory=1000 Gres=card:1
+NodeName=n2 Port=7002 NodeHostname=%[2]s NodeAddr=127.0.0.1 CPUs=2 RealMemory=1000 Gres=card:1
+NodeName=n3 Port=7003 NodeHostname=%[2]s NodeAddr=127.0.0.1 CPUs=2 RealMemory=1000 Gres=card:1
 PartitionName=build Nodes=ALL Default=YES
 `
 
@@ -43,16 +47,16 @@ type Slurm struct {
 	// Env makes Slurm's commands reach this cluster.
 	Env []string
 
-	t       testing.TB
-	dir     string
-	network string
-	nodes   map[string]*exec.Cmd
+	t      testing.TB
+	dir    string
+	enter  []string // runs a command in the cluster's network, with the right to mount
+	demote []string // then runs one as this user again
+	nodes  map[string]*exec.Cmd
 }
 
-// StartSlurm starts a cluster that ends with the test. It needs root, as slurmd does.
+// StartSlurm starts a cluster that ends with the test. It needs root or user namespaces.
 func StartSlurm(t testing.TB) *Slurm {
 	t.Helper()
-	require.Zero(t, os.Geteuid(), "the Slurm tests need root")
 	// munged wants a short path that anyone may search.
 	dir, err := os.MkdirTemp("", "slurm")
 	require.NoError(t, err)
@@ -64,7 +68,10 @@ func StartSlurm(t testing.TB) *Slurm {
 	host, err := os.Hostname()
 	require.NoError(t, err)
 	host, _, _ = strings.Cut(host, ".")
-	s.write("slurm.conf", fmt.Sprintf(slurmConf, dir, host), 0o644)
+	me, err := user.Current()
+	require.NoError(t, err)
+	s.write("slurm.conf", fmt.Sprintf(slurmConf, dir, host, me.Username), 0o644)
+	s.write("gres.conf", "Name=card Count=1 Flags=CountOnly\n", 0o644)
 	s.write("munge.key", rand.Text()+rand.Text(), 0o600)
 	s.startNetwork()
 	s.daemon("munged", nil, Tool(t, "munged"), "--foreground", "--force", "--origin=127.0.0.1", "--socket="+s.path("munge.socket"),
@@ -90,25 +97,36 @@ func (s *Slurm) write(name, content string, mode os.FileMode) {
 func (s *Slurm) startNetwork() {
 	keeper := exec.Command("sleep", "infinity")
 	keeper.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
-	Background(s.t, keeper)
-	s.network = "--net=/proc/" + strconv.Itoa(keeper.Process.Pid) + "/ns/net"
-	MustExec(s.t, exec.Command("nsenter", s.network, Tool(s.t, "ip"), "link", "set", "lo", "up"))
-	// Slurm resolves with AI_ADDRCONFIG, for which 127.0.0.1 alone does not count.
-	MustExec(s.t, exec.Command("nsenter", s.network, Tool(s.t, "ip"), "address", "add", "127.0.0.2/8", "dev", "lo"))
-	for _, name := range []string{"salloc", "srun", "sbatch", "squeue", "scontrol", "sinfo", "scancel"} {
-		s.write("bin/"+name, fmt.Sprintf("#!/bin/sh\nexec nsenter %s '%s' \"$@\"\n", s.network, Tool(s.t, name)), 0o755)
+	s.enter = []string{"nsenter", "--net"}
+	if uid, gid := os.Getuid(), os.Getgid(); uid != 0 {
+		// Slurm must not take itself for root there: it would try to set its groups.
+		keeper.SysProcAttr.Cloneflags |= syscall.CLONE_NEWUSER
+		keeper.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{HostID: uid, Size: 1}}
+		keeper.SysProcAttr.GidMappings = []syscall.SysProcIDMap{{HostID: gid, Size: 1}}
+		s.enter = append(s.enter, "--user", "--preserve-credentials")
+		s.demote = []string{"unshare", "--map-user=" + strconv.Itoa(uid), "--map-group=" + strconv.Itoa(gid)}
 	}
+	Background(s.t, keeper)
+	s.enter = append(s.enter, "--target="+strconv.Itoa(keeper.Process.Pid))
+	MustExec(s.t, s.inside(Tool(s.t, "ip"), "link", "set", "lo", "up"))
+	// Slurm resolves with AI_ADDRCONFIG, for which 127.0.0.1 alone does not count.
+	MustExec(s.t, s.inside(Tool(s.t, "ip"), "address", "add", "127.0.0.2/8", "dev", "lo"))
+	prefix := strings.Join(slices.Concat(s.enter, s.demote), " ")
+	for _, name := range []string{"salloc", "srun", "sbatch", "squeue", "scontrol", "sinfo", "scancel"} {
+		s.write("bin/"+name, fmt.Sprintf("#!/bin/sh\nexec %s '%s' \"$@\"\n", prefix, Tool(s.t, name)), 0o755)
+	}
+}
+
+func (s *Slurm) inside(args ...string) *exec.Cmd {
+	return exec.Command(s.enter[0], slices.Concat(s.enter[1:], args)...)
 }
 
 // daemon runs a program in process and mount namespaces of its own, so that
 // killing it kills all that it started, as a power cut would.
 func (s *Slurm) daemon(name string, mounts []string, args ...string) *exec.Cmd {
-	const script = `mount -t proc proc /proc || exit
-while [ "$1" != -- ]; do mount --bind "$1" "$2" || exit; shift 2; done; shift
-"$@" & wait`
-	cmd := exec.Command("nsenter", s.network, "sh", "-c", script, name)
-	cmd.Args = append(append(append(cmd.Args, mounts...), "--"), args...)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID, Unshareflags: syscall.CLONE_NEWNS}
+	const script = `while [ "$1" != -- ]; do mount --bind "$1" "$2" || exit; shift 2; done; shift; "$@" & wait`
+	isolate := []string{"unshare", "--pid", "--kill-child", "--mount-proc", "sh", "-c", script, name}
+	cmd := s.inside(slices.Concat(isolate, mounts, []string{"--"}, s.demote, args)...)
 	cmd.Env = append(os.Environ(), s.Env[0])
 	Background(s.t, cmd)
 	return cmd
@@ -127,7 +145,12 @@ func (s *Slurm) StartNode(name string, mounts ...string) {
 // KillNode kills every process of a node at once.
 func (s *Slurm) KillNode(name string) {
 	if node := s.nodes[name]; node != nil {
-		_ = node.Process.Kill()
+		// unshare's child is the namespace's first process, and ends last of all.
+		children, err := os.ReadFile(fmt.Sprintf("/proc/%[1]d/task/%[1]d/children", node.Process.Pid))
+		require.NoError(s.t, err)
+		first, err := strconv.Atoi(strings.TrimSpace(string(children)))
+		require.NoError(s.t, err)
+		require.NoError(s.t, syscall.Kill(first, syscall.SIGKILL))
 		_ = node.Wait()
 		delete(s.nodes, name)
 	}

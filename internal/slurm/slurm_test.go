@@ -145,6 +145,7 @@ func TestOnARealCluster(t *testing.T) {
 		f := start(t, all)
 		assert.Equal(t, 6, f.Slots())
 		assert.Equal(t, everyCPU, f.meeting(6)())
+		assert.NoError(t, f.pool.slurmPlaces.Err(), "Slurm placed them")
 	})
 
 	run("a refused allocation stops the build with Slurm's words", func(t *testing.T) {
