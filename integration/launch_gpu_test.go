@@ -28,7 +28,8 @@ a.o: a.hip
 #else
 #define N 1
 #endif
-__attribute__((device, used)) int f() { int unused; return N; }
+__attribute__((device)) int f() { int unused; return N; }
+__attribute__((device)) int (*entry)() = f;
 -- cdna3.h --
 #define N 2
 `)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -98,7 +97,7 @@ func (l *linking) gatherPrebuilt(ctx context.Context, host job) (job, error) {
 			path, i = l.findLibrary(name, dirs, static, &consulted), i+used-1
 		}
 		view, abs := l.r.Files(), l.r.Abs(path)
-		if path == "" || hasPrefix(path, "-", runner.Work) || strings.Contains(filepath.Base(path), ".so") ||
+		if path == "" || hasPrefix(path, "-", runner.Work) || linkinputs.IsShared(path) ||
 			slices.Contains(consulted.Read, path) || !view.Exists(abs) || view.IsDir(abs) {
 			continue
 		}

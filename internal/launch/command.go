@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/hipbuild/hipbuild/internal/linkinputs"
 )
 
 // command is a compiler's command line, taken apart.
@@ -106,7 +108,7 @@ func inputRole(path, language string) role {
 		return unsupported
 	case slices.Contains([]string{".c", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".CPP", ".hip", ".cu"}, extension):
 		return source
-	case slices.Contains([]string{".o", ".obj", ".lo", ".a", ".so"}, extension), strings.Contains(filepath.Base(path), ".so."):
+	case slices.Contains([]string{".o", ".obj", ".lo", ".a"}, extension), linkinputs.IsShared(path):
 		return linkInput
 	}
 	return unsupported

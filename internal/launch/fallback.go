@@ -71,7 +71,7 @@ func holdsNewDriverCode(args []string) bool {
 		}
 	}
 	return slices.ContainsFunc(paths, func(path string) bool {
-		if strings.Contains(filepath.Base(path), ".so") {
+		if linkinputs.IsShared(path) {
 			return false
 		}
 		file, err := fatbin.Open(path)

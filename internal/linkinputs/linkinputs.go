@@ -98,3 +98,8 @@ func FileNames(name string) []string {
 	}
 	return []string{"lib" + name + ".so", "lib" + name + ".a"}
 }
+
+// IsShared reports whether a file is named like a shared library: libm.so or libm.so.6, and not libfft.solver.a.
+func IsShared(path string) bool {
+	return strings.HasSuffix(strings.TrimRight(path, ".0123456789"), ".so")
+}

@@ -61,7 +61,7 @@ func (m *messages) add(r *runner.Record) {
 
 // passOf is a record's arch, or the host if it is a pass over a source, or else empty.
 func passOf(r *runner.Record) string {
-	if r.Arch == "" && slices.Contains([]runner.Kind{runner.Precompile, runner.Preprocess, runner.FrontEnd, runner.Compile}, r.Kind) {
+	if r.Arch == "" && isPass(r.Kind) {
 		return hostPass
 	}
 	return r.Arch

@@ -14,10 +14,17 @@ func Describe(l runner.Label) string {
 	switch {
 	case l.Arch != "":
 		text += " (" + l.Arch + ")"
+	case l.Vendor != "" && isPass(l.Kind):
+		text += " (" + l.Vendor + " " + hostPass + ")"
 	case l.Vendor != "":
-		text += " (" + l.Vendor + " host)"
+		text += " (" + l.Vendor + ")"
 	}
 	return text
+}
+
+// isPass reports whether actions of a kind read a source for one arch, or else for the host.
+func isPass(kind runner.Kind) bool {
+	return kind == runner.Precompile || kind == runner.Preprocess || kind == runner.FrontEnd || kind == runner.Compile
 }
 
 // Quote writes a command so that a POSIX shell reads the same arguments back.
