@@ -7,7 +7,7 @@ import (
 )
 
 // A remote cache may hold a build up for Budget in all. The clock runs while
-// the build has waited longer than promptAnswer for some request, and data
+// the build waits for a request that takes longer than promptAnswer, and data
 // moves slower than usefulRate. So many quick requests and large transfers
 // are free, while silence and trickles are not.
 const (
@@ -25,18 +25,19 @@ type patience struct {
 	mu       sync.Mutex
 	left     time.Duration
 	requests map[*request]struct{}
-	closing  bool // the build now waits for uploads too
+	unpaid   time.Duration // such ticks in a row that are not charged yet
+	closing  bool          // the build now waits for uploads too
 	ticking  bool
 }
 
 type request struct {
-	started    time.Time
 	background bool
+	awaited    time.Duration // ticks of waiting for it with little data moving
 }
 
 // begin notes a request, until end is called.
 func (p *patience) begin(background bool) (end func()) {
-	r := &request{time.Now(), background}
+	r := &request{background: background}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.requests[r] = struct{}{}
@@ -94,11 +95,16 @@ func (p *patience) charge() (idle, spent bool) {
 	if float64(p.moved.Swap(0)) >= usefulRate*tick.Seconds() {
 		return false, false
 	}
+	var longest time.Duration
 	for r := range p.requests {
-		if (p.closing || !r.background) && time.Since(r.started) > promptAnswer {
-			p.left -= tick
-			break
+		if p.closing || !r.background {
+			r.awaited += tick
+			longest = max(longest, r.awaited)
 		}
+	}
+	// A request that turns out late is charged from its start.
+	if p.unpaid = min(p.unpaid+tick, longest); longest > promptAnswer {
+		p.left, p.unpaid = p.left-p.unpaid, 0
 	}
 	return false, p.left <= 0
 }
