@@ -94,7 +94,7 @@ func (l *linking) operands(link driver.Link) (args []string) {
 	}
 	for _, library := range link.Libraries {
 		if library.Path != "" {
-			args = append(args, operand(library.Path))
+			args = append(args, linkinputs.Operands(l.r, operand(library.Path))...)
 		} else {
 			args, own = append(args, inWork(own[0].Name)), own[1:]
 		}

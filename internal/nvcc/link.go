@@ -2,7 +2,6 @@ package nvcc
 
 import (
 	"context"
-	"debug/elf"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -210,7 +209,7 @@ func (d *Driver) Link(ctx context.Context, l driver.Link) (runner.Artifact, erro
 	command = slices.Concat(command, open, objects, flags)
 	for i, library := range l.Libraries {
 		if library.Path != "" {
-			command = append(command, d.prebuiltArgs(library)...)
+			command = append(command, linkinputs.Operands(d.r, library.Path)...)
 			continue
 		}
 		name := placeOf(i, library.Name)
@@ -234,21 +233,6 @@ func (d *Driver) Link(ctx context.Context, l driver.Link) (runner.Artifact, erro
 	}
 	a.Inputs, a.Before = inputs, writeList
 	return d.runForResult(ctx, a)
-}
-
-// prebuiltArgs names a library on disk. A shared one without a soname is searched
-// for, since the linker would write its path into the output.
-func (d *Driver) prebuiltArgs(library driver.Library) []string {
-	if !library.Shared {
-		return []string{library.Path}
-	}
-	if file, err := elf.Open(d.r.Abs(library.Path)); err == nil {
-		defer func() { _ = file.Close() }()
-		if sonames, _ := file.DynString(elf.DT_SONAME); len(sonames) == 0 {
-			return []string{"-L" + filepath.Dir(library.Path), "-l:" + filepath.Base(library.Path)}
-		}
-	}
-	return []string{library.Path}
 }
 
 // objectArgs names inputs to the host compiler: in a response file, which before writes, if they are many.
