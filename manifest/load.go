@@ -75,16 +75,17 @@ func Load(path string, opts Options) (*Project, error) {
 	return parse(path, data, opts)
 }
 
-// Default is the project of a folder that has a CMakeLists.txt and no manifest.
+// Default is the project of a folder without a manifest: default settings and no targets.
 func Default(dir string) (*Project, error) {
 	dir, err := physical(dir)
 	if err != nil {
 		return nil, diag.Usage(err)
 	}
-	if _, err := os.Stat(filepath.Join(dir, "CMakeLists.txt")); err != nil {
-		return nil, diag.Usagef("there is no CMakeLists.txt in %s, and no %s", dir, FileName)
+	p, err := parse(filepath.Join(dir, FileName), []byte("[cache]"), Options{})
+	if err == nil {
+		p.At = Place{} // there is no file to point into
 	}
-	return parse(filepath.Join(dir, FileName), []byte("[cmake]"), Options{})
+	return p, err
 }
 
 func readLimited(path string) ([]byte, error) {

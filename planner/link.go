@@ -46,8 +46,7 @@ func (p *planner) planLink(n *node, t *Target) error {
 		libs = appendLibs(libs, marked(library.lists.Libs))
 		compileFlags = slices.Concat(compileFlags, library.lists.PublicFlags, library.lists.Flags, library.lists.HostFlags)
 	}
-	compileFlags = slices.DeleteFunc(compileFlags, func(flag string) bool { return !runtimeFlag.MatchString(flag) })
-	link.Flags = append(lastOfEach(compileFlags), link.Flags...)
+	link.Flags = append(RuntimeFlags(compileFlags), link.Flags...)
 
 	packages, err := p.packagesOf(n.withLibraries())
 	if err != nil {
@@ -133,4 +132,9 @@ func (p *planner) runPaths(output string, dirs []string) []string {
 		paths = append(paths, dir)
 	}
 	return firstOfEach(paths)
+}
+
+// RuntimeFlags picks the compile flags that a link needs too.
+func RuntimeFlags(compileFlags []string) []string {
+	return lastOfEach(slices.DeleteFunc(slices.Clone(compileFlags), func(flag string) bool { return !runtimeFlag.MatchString(flag) }))
 }

@@ -23,6 +23,10 @@ import (
 
 // Build builds the named targets, or all. The report tells of a failed build too.
 func (w *Workspace) Build(ctx context.Context, targets []string) (*Report, error) {
+	if w.Project.CMake != nil {
+		report, _, err := w.buildCMake(ctx, func([]*cmakeTree) ([]string, error) { return targets, nil })
+		return report, err
+	}
 	plan, err := w.Plan(ctx, targets)
 	if err == nil {
 		err = w.FindToolchains(ctx)

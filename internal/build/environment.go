@@ -20,6 +20,9 @@ import (
 
 // Plan plans the named targets, or all. It needs no toolchain.
 func (w *Workspace) Plan(ctx context.Context, targets []string) (*planner.Plan, error) {
+	if w.Project.CMake != nil {
+		return nil, w.Project.CMake.At.Errorf("`cmake --build --preset NAME -- -n` shows its commands", "CMake plans this project, and this command needs a manifest of targets")
+	}
 	if len(w.Project.Targets) == 0 && len(targets) == 0 {
 		return nil, w.Project.At.Errorf("add a [target.NAME] table, or a [cmake] table", "there is nothing to build")
 	}

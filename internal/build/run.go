@@ -12,6 +12,9 @@ import (
 
 // BuildProgram builds the one target named, or else the project's only program, and returns the file to run.
 func (w *Workspace) BuildProgram(ctx context.Context, named []string) (string, error) {
+	if w.Project.CMake != nil {
+		return w.buildCMakeProgram(ctx, named)
+	}
 	if len(named) == 0 {
 		named = w.executables(func(t *manifest.Target) bool { return !t.Test })
 	}

@@ -13,6 +13,9 @@ import (
 
 // BuildTests builds the test targets named, or all, and returns how to run them.
 func (w *Workspace) BuildTests(ctx context.Context, named, extraArgs []string) ([]suite.Test, error) {
+	if w.Project.CMake != nil {
+		return w.buildCMakeTests(ctx, named, extraArgs)
+	}
 	for _, name := range named {
 		if t := w.Project.Target(name); t != nil && !t.Test || w.Project.Generator(name) != nil {
 			return nil, diag.Usagef("%q is not a test; an executable becomes one with test = true", name)

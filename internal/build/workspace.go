@@ -28,6 +28,8 @@ type Options struct {
 	Profile  string
 	Set      []string // each K=V
 	BuildDir string
+	// AnyFolder lets a folder without a manifest pass for a project with the default settings.
+	AnyFolder bool
 
 	Jobs      int
 	KeepGoing bool
@@ -66,14 +68,11 @@ func Open(ctx context.Context, options Options) (*Workspace, error) {
 	if options.Jobs < 0 {
 		return nil, diag.Usagef("-j %d: the number of jobs cannot be negative", options.Jobs)
 	}
-	path, err := manifest.Find(".")
+	project, err := loadProject(options)
 	if err != nil {
 		return nil, err
 	}
-	w := &Workspace{options: options}
-	if w.Project, err = manifest.Load(path, manifest.Options{Set: options.Set}); err != nil {
-		return nil, err
-	}
+	w := &Workspace{Project: project, options: options}
 	if w.Profile, err = w.Project.Profile(options.Profile); err != nil {
 		return nil, err
 	}

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -24,6 +26,8 @@ type Test struct {
 	Name    string
 	Command []string
 	Dir     string
+	// SkipTexts are what a command prints that exits 0 for a test which it has skipped, as ctest does.
+	SkipTexts []string
 }
 
 // Status says how a test ended.
@@ -100,6 +104,8 @@ func Run(ctx context.Context, test Test, timeout time.Duration) (Result, error) 
 		result.ExitCode, result.Reason = -1, "timed out after "+timeout.String()
 	case err != nil:
 		result.ExitCode, result.Reason = -1, err.Error()
+	case outcome.ExitCode == 0 && slices.ContainsFunc(test.SkipTexts, func(text string) bool { return strings.Contains(result.Output, text) }):
+		result.Status = Skipped
 	case outcome.ExitCode == 0:
 		result.Status = Passed
 	case outcome.ExitCode == skipStatus:

@@ -1,0 +1,116 @@
+// Package cmake writes toolchain files that give a CMake project hipbuild's
+// compilers and launcher, and drives the build trees that use them.
+package cmake
+
+import (
+	"bytes"
+	"embed"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/hipbuild/hipbuild/gpu"
+	"github.com/hipbuild/hipbuild/internal/cmakelang"
+	"github.com/hipbuild/hipbuild/internal/deviceheader"
+	"github.com/hipbuild/hipbuild/internal/diag"
+	"github.com/hipbuild/hipbuild/internal/files"
+	"github.com/hipbuild/hipbuild/internal/toolchain"
+	"github.com/hipbuild/hipbuild/manifest"
+)
+
+//go:embed support
+var support embed.FS
+
+// Toolchain is what one vendor's toolchain file says.
+type Toolchain struct {
+	Vendor gpu.Vendor
+	AMD    *toolchain.AMD    // from probe.AMD, if that is the vendor
+	NVIDIA *toolchain.NVIDIA // from probe.NVIDIA, likewise
+	GPUs   gpu.Selection
+
+	Program  string // the path of hipbuild
+	RDC      bool
+	LTO      manifest.LTO
+	CXX      string             // "hip", "host" or empty
+	Options  []string           // NAME=VALUE or NAME:TYPE=VALUE; the last of a name wins
+	Profiles []manifest.Profile // HIPBUILD_PROFILE chooses among them
+}
+
+// setting is a variable that the support files read.
+type setting struct{ name, value string }
+
+// Write puts VENDOR.cmake into dir, with the files that it needs, and returns its path.
+// It leaves alone each file that would not change, so that no build tree reconfigures.
+func (t Toolchain) Write(dir string) (string, error) {
+	tree, err := cmakelang.ReadTree(support, "support")
+	if err != nil {
+		return "", err
+	}
+	modules, err := cmakelang.Modules()
+	if err != nil {
+		return "", err
+	}
+	maps.Copy(tree, modules)
+	tree[".gitignore"] = []byte("*\n")
+	headers := filepath.Join("include", string(t.Vendor))
+	for name, content := range deviceheader.Files(t.GPUs, t.Vendor) {
+		tree[filepath.Join(headers, name)] = content
+	}
+	name := string(t.Vendor) + ".cmake"
+	if tree[name], err = t.render(filepath.Join(dir, headers)); err != nil {
+		return "", err
+	}
+	for _, file := range slices.Sorted(maps.Keys(tree)) {
+		path := filepath.Join(dir, file)
+		if old, err := os.ReadFile(path); err == nil && bytes.Equal(old, tree[file]) {
+			continue
+		}
+		if err := files.WriteAtomic(path, tree[file], 0o666); err != nil {
+			return "", err
+		}
+	}
+	return filepath.Join(dir, name), nil
+}
+
+func (t Toolchain) render(headers string) ([]byte, error) {
+	settings := t.settings()
+	if flags := t.compilerFlags(); strings.ContainsAny(strings.Join(flags, ""), " \t\"'\\$#;") {
+		return nil, diag.Usagef("CMake cannot identify a compiler that needs the flags %q; install the toolchain in a folder without spaces, quotes, $ or #", flags)
+	}
+	var out bytes.Buffer
+	out.WriteString("# Written by hipbuild for this machine, format 1. `hipbuild cmake` writes it again.\n")
+	fmt.Fprintf(&out, "set(HIPBUILD_VENDOR %s CACHE INTERNAL \"\")\n", t.Vendor)
+	for _, s := range append(settings, setting{"HEADER_OPTIONS", cmakelang.Words("-isystem", headers)}) {
+		fmt.Fprintf(&out, "set(_HIPBUILD_%s %s CACHE INTERNAL \"\")\n", s.name, cmakelang.Quote(s.value))
+	}
+	if archiver := t.archiver(); archiver != "" {
+		fmt.Fprintf(&out, "set(CMAKE_AR %s CACHE FILEPATH \"\")\n", cmakelang.Quote(archiver+"ar"))
+		fmt.Fprintf(&out, "set(CMAKE_RANLIB %s CACHE FILEPATH \"\")\n", cmakelang.Quote(archiver+"ranlib"))
+	}
+	out.WriteString("\nfunction(_hipbuild_offer_options)\n")
+	for _, option := range slices.Backward(t.Options) {
+		if err := writeOffer(&out, option); err != nil {
+			return nil, err
+		}
+	}
+	t.writeProfiles(&out)
+	out.WriteString("  set(_hipbuild_offered \"${_hipbuild_offered}\" PARENT_SCOPE)\nendfunction()\n\n")
+	out.WriteString("include(\"${CMAKE_CURRENT_LIST_DIR}/hipbuild-setup.cmake\")\n")
+	return out.Bytes(), nil
+}
+
+func writeOffer(out *bytes.Buffer, option string) error {
+	name, value, hasValue := strings.Cut(option, "=")
+	name, kind, hasKind := strings.Cut(name, ":")
+	if kind = strings.ToUpper(kind); !hasKind {
+		kind = "STRING"
+	}
+	if !hasValue || !cacheName.MatchString(name) || !slices.Contains([]string{"STRING", "BOOL", "PATH", "FILEPATH", "INTERNAL"}, kind) {
+		return diag.Usagef("%q does not set a cache variable; write NAME=VALUE or NAME:TYPE=VALUE", option)
+	}
+	fmt.Fprintf(out, "  _hipbuild_offer(%s %s %s)\n", name, kind, cmakelang.Quote(value))
+	return nil
+}
