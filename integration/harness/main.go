@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 
@@ -62,9 +61,19 @@ func clearSettings() {
 
 // Repository joins elem to the root of the checkout.
 func Repository(elem ...string) string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(append([]string{filepath.Dir(file), "..", ".."}, elem...)...)
+	return filepath.Join(append([]string{repositoryRoot}, elem...)...)
 }
+
+// repositoryRoot is found from where the test starts, as -trimpath hides this file's own place.
+var repositoryRoot = func() string {
+	dir, _ := os.Getwd()
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			break
+		}
+	}
+	return dir
+}()
 
 // Binary is the hipbuild under test.
 func Binary(t testing.TB) string { return filepath.Join(suiteDir(t), "bin", "hipbuild") }
