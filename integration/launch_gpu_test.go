@@ -202,3 +202,16 @@ int main() {
 		assert.Contains(t, harness.MachineCode(t, p.Path("app")), arch)
 	}
 }
+
+func TestLaunchersBuildASharedHeaderOnce(t *testing.T) {
+	t.Parallel()
+	p := harness.FromMap(t, map[string]string{
+		"Makefile": "all: a.o b.o c.o\n%.o: %.hip\n\thipbuild launch --explain $(CXX) -O2 -c $<\n",
+		"a.hip":    launchKernel, "b.hip": launchKernel + "int b;\n", "c.hip": launchKernel + "int c;\n",
+	})
+	tc := harness.AMD(t, 22)
+	p.MustExec("ln", "-s", tc.Compiler, "amdclang++")
+	said := p.MustExec("make", "-s", "-j3", "CXX=./amdclang++ --offload-arch=gfx90a "+strings.Join(tc.Flags, " ")).Stderr
+	assert.Equal(t, 1, strings.Count(said, "precompile hip/hip_runtime.h (gfx90a)"), said)
+	assert.Equal(t, 3, strings.Count(said, "front-end "), said)
+}

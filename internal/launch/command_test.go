@@ -102,3 +102,20 @@ func TestNamedArchs(t *testing.T) {
 	assert.Equal(t, []string{"gfx90a:xnack-", "gfx942", "sm_80", "sm_90a"}, namedArchs(strings.Fields(
 		"cc --offload-arch=gfx90a:xnack-,gfx942 --generate-code=arch=compute_80,code=[compute_80,sm_80] -arch sm_90a -Dsm_70")))
 }
+
+func TestPeersComeFromTheDatabaseAbove(t *testing.T) {
+	root := t.TempDir()
+	require.NoError(t, os.WriteFile(root+"/compile_commands.json", []byte(strings.ReplaceAll(`[
+		{"directory": "ROOT/sub", "command": "cc -DA=\"x y\" -o a.o -c a.hip"},
+		{"directory": "ROOT/sub", "arguments": ["hipbuild", "launch", "cc", "-c", "b.hip"]},
+		{"directory": "ROOT/sub", "command": "other -c c.hip"},
+		{"directory": "ROOT", "command": "cc -c d.hip"}]`, "ROOT", root)), 0o644))
+	l := &launcher{dir: root + "/sub", typed: []string{"cc", "-c", "b.hip"}}
+	require.NoError(t, l.read())
+	var got []string
+	for _, peer := range l.peers() {
+		src := peer.sources()[0]
+		got = append(got, strings.Join(append(peer.compileFlags(src), src.text[0]), "|"))
+	}
+	assert.Equal(t, []string{"cc|-DA=x y|a.hip", "cc|b.hip"}, got)
+}

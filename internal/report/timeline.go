@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"time"
 
@@ -113,7 +114,7 @@ func (t *timeline) bars(records []*runner.Record, grain time.Duration) []bar {
 		if n > 1 {
 			b.Title += fmt.Sprintf(", and %d shorter", n-1)
 		} else if b.Width > 1 {
-			b.Text = longest.Subject
+			b.Text = path.Base(longest.Subject)
 		}
 		bars, records = append(bars, b), records[n:]
 	}

@@ -77,22 +77,14 @@ func sortErrors(err error) (failures []*runner.Failure, others []error) {
 
 // showFailures speaks once for all the failed passes of a subject.
 func (p *Progress) showFailures(s subject, failures []*runner.Failure) {
-	var explained []string
-	var text string
-	for _, f := range failures {
-		if h, ok := hintFor(f); ok && !slices.Contains(explained, h.cause) {
-			explained = append(explained, h.cause)
-			text += fmt.Sprintf("%s %s\n%s %s\n", p.screen.paint(cyan, "cause:"), h.cause, p.screen.paint(cyan, "cure:"), h.cure)
-		}
+	if slices.ContainsFunc(failures, func(f *runner.Failure) bool { return f.OutOfMemory }) {
+		p.screen.print(killed().format(p.screen))
 	}
 	if p.options.Launcher {
-		if text != "" {
-			p.screen.print(text)
-		}
 		return
 	}
 	first := failures[0]
-	text += fmt.Sprintf("%s %s %s ended with status %d\n", p.screen.paint(red, "failed:"), headingOf(s, p.failedPasses[s]), first.Kind, first.ExitCode)
+	text := fmt.Sprintf("%s %s %s ended with status %d\n", p.screen.paint(red, "failed:"), headingOf(s, p.failedPasses[s]), first.Kind, first.ExitCode)
 	if len(first.Reproduce) > 0 {
 		command := Quote(first.Reproduce)
 		if first.Dir != "" {

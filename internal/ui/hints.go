@@ -59,19 +59,28 @@ func hints() []hint {
 	}}
 }
 
-// hintFor returns the cause and cure of a failure, if they are known.
-func hintFor(f *runner.Failure) (hint, bool) {
-	if f.OutOfMemory {
-		return hint{
-			cause: "the compiler was killed, most likely because the machine or its cgroup ran out of memory",
-			cure:  "give the build more memory (Slurm's --mem, a container's limit), stop other work, or split the source",
-		}, true
+// killed is the hint for a tool that got SIGKILL, and so may have said nothing.
+func killed() hint {
+	return hint{
+		cause: "the compiler was killed, most likely because the machine or its cgroup ran out of memory",
+		cure:  "give the build more memory (Slurm's --mem, a container's limit), stop other work, or split the source",
 	}
-	words := stripColour(f.Output)
+}
+
+// hintFor returns the cause and cure of a failure, if its words are known.
+func hintFor(r *runner.Record) (hint, bool) {
+	if r.Status != runner.Failed {
+		return hint{}, false
+	}
+	words := stripColour(r.Output)
 	for _, h := range hints() {
-		if (h.kinds == nil || slices.Contains(h.kinds, f.Kind)) && regexp.MustCompile(h.symptom).MatchString(words) {
+		if (h.kinds == nil || slices.Contains(h.kinds, r.Kind)) && regexp.MustCompile(h.symptom).MatchString(words) {
 			return h, true
 		}
 	}
 	return hint{}, false
+}
+
+func (h hint) format(to *screen) string {
+	return to.paint(cyan, "cause:") + " " + h.cause + "\n" + to.paint(cyan, "cure:") + " " + h.cure + "\n"
 }

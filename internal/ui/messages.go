@@ -28,10 +28,12 @@ type messageKey struct {
 
 // messages merges what the passes of one subject say.
 type messages struct {
-	all       []*message
-	byKey     map[messageKey]*message
-	held      bool
-	lastHeard time.Time
+	all        []*message
+	byKey      map[messageKey]*message
+	hints      []hint
+	hintsShown int
+	held       bool
+	lastHeard  time.Time
 }
 
 func (m *messages) add(r *runner.Record) {
@@ -39,9 +41,17 @@ func (m *messages) add(r *runner.Record) {
 		m.byKey = map[messageKey]*message{}
 	}
 	m.held = true
+	if h, ok := hintFor(r); ok && !slices.ContainsFunc(m.hints, func(other hint) bool { return other.cause == h.cause }) {
+		m.hints = append(m.hints, h)
+	}
 	occurrences := map[[2]string]int{}
 	for _, d := range split(r.Output) {
 		pass := cmp.Or(r.Arch, d.pass, passOf(r))
+		for i, line := range d.key {
+			if r.Arch != "" && strings.HasPrefix(line, ">>> ") { // lld names a private file, which is named after the arch
+				d.key[i] = strings.NewReplacer(r.Arch, "", strings.ReplaceAll(r.Arch, ":", "@"), "").Replace(line)
+			}
+		}
 		key := messageKey{text: strings.Join(d.key, "\n")}
 		if pass != "" { // otherwise the output may be that of several passes
 			key.occurrence = occurrences[[2]string{pass, key.text}]
@@ -90,6 +100,9 @@ func (m *messages) show(to *screen, s subject, terse bool) {
 	}
 	if repeated > 0 {
 		out.WriteString(to.paint(bold, headingOf(s, late)) + " " + count(repeated, "message") + " as above\n")
+	}
+	for ; m.hintsShown < len(m.hints); m.hintsShown++ {
+		out.WriteString(m.hints[m.hintsShown].format(to))
 	}
 	if out.Len() > 0 {
 		to.print(out.String())

@@ -134,7 +134,8 @@ func (p *Progress) Finished(r *runner.Record) {
 	if r.Status == runner.Failed {
 		p.failedPasses[s] = append(p.failedPasses[s], passOf(r))
 	}
-	if strings.TrimSpace(r.Output) != "" {
+	// A precompiled header's warnings come again with each source that uses it.
+	if strings.TrimSpace(r.Output) != "" && (r.Kind != runner.Precompile || r.Status == runner.Failed) {
 		if p.messages[s] == nil {
 			p.messages[s] = &messages{}
 		}

@@ -103,11 +103,9 @@ func TestCrypticFailuresAreExplained(t *testing.T) {
 			t.Parallel()
 			r := pass("", runner.Failed, words(t, c.script))
 			r.Kind = c.kind
-			h, found := hintFor(&runner.Failure{Record: r})
+			h, found := hintFor(r)
 			assert.Equal(t, c.want != "", found, r.Output)
 			assert.Contains(t, h.cause+h.cure, c.want, r.Output)
 		})
 	}
-	h, _ := hintFor(&runner.Failure{Record: pass("", runner.Failed, ""), OutOfMemory: true})
-	assert.Contains(t, h.cause, "out of memory")
 }
