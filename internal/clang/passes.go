@@ -17,7 +17,6 @@ import (
 const (
 	depfileName = "headers.d"
 	irName      = "front-end.bc"
-	emptySource = "empty.hip"
 	// unknownFile stands in the list of assembled files for one whose name is computed.
 	unknownFile = ""
 )
@@ -111,7 +110,7 @@ func (c *compilation) deviceCode(ctx context.Context, pass devicePass) (runner.A
 		}
 		// Assembly that names files is read by the back end, in the project's folder.
 		if front.Files[assembledFile].Size <= 0 {
-			made := map[string]runner.Artifact{irName: front.Files[irName], emptySource: c.r.Bytes(nil)}
+			made := map[string]runner.Artifact{irName: front.Files[irName]}
 			a := c.jobAction(c.Label.With(runner.BackEnd, pass.arch, ""), back, made)
 			a.Reproduce, a.Weight = append(c.command(), "-o", os.DevNull), time.Duration(front.Files[irName].Size)*time.Microsecond
 			return c.output(ctx, a, name)
@@ -135,6 +134,11 @@ func backEnd(j job) (back job, unknown string) {
 	if triple := valueOf(j, "-triple"); !strings.HasPrefix(triple, "amdgcn") {
 		return nil, triple // SPIR-V is not optimised here, so there is nothing to save
 	}
+	// The back end learns of this mode from the language's options, and IR has none.
+	// Linking the IR into an empty HIP source brings them back, but reorders its functions.
+	if joinedValue(j, "-ffp-contract=") == "fast" {
+		return nil, "-ffp-contract=fast"
+	}
 	back = job{j[0]}
 	for i := 1; i < len(j)-1; i++ {
 		switch arg := j[i]; {
@@ -149,12 +153,7 @@ func backEnd(j job) (back job, unknown string) {
 			return nil, arg
 		}
 	}
-	back = append(back, "-fcolor-diagnostics", "-o", inWork(j.output()))
-	if joinedValue(j, "-ffp-contract=") == "fast" {
-		// The back end learns of this mode from the language's options, and IR has none.
-		return append(back, "-mlink-bitcode-file", inWork(irName), "-x", "hip", inWork(emptySource)), ""
-	}
-	return append(back, "-x", "ir", inWork(irName)), ""
+	return append(back, "-fcolor-diagnostics", "-o", inWork(j.output()), "-x", "ir", inWork(irName)), ""
 }
 
 func (p *compilePlan) hostIsBitcode() bool { return slices.Contains(p.host.job, "-emit-llvm-bc") }

@@ -19,7 +19,7 @@ import (
 //	from 21    they lie in llvm_offload_entries                entrySections
 //	all        --override-image drops xnack and sramecc from   registration swaps
 //	           the bundle's IDs                                the bundle instead
-//	all        -x ir ignores -ffp-contract=fast                backEnd
+//	all        -x ir ignores -ffp-contract=fast                backEnd keeps it whole
 
 const linkerWrapper = "clang-linker-wrapper"
 

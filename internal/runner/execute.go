@@ -54,12 +54,11 @@ func (r *Runner) inSlot(ctx context.Context, c *call, ways []*Action, wish sched
 			return nil
 		}
 	}
-	if c.record.Start.IsZero() {
-		c.record.Slot, c.record.Start = firstSlot+slot, time.Now()
+	start, retried := time.Now(), !c.record.Start.IsZero()
+	c.record.Slot, c.record.Start, c.record.Commands = firstSlot+slot, start, ways[0].Commands
+	if !retried {
 		r.options.Observer.Started(c.record)
 	}
-	start := time.Now()
-	c.record.Slot, c.record.Start = firstSlot+slot, start
 	defer func() { c.record.Duration = time.Since(start) }()
 	for _, way := range ways {
 		err = r.execute(ctx, c, way, remote)
