@@ -30,6 +30,7 @@ const (
 	// worthFrontEnd is the size of code from which the optimiser takes longer than the front end.
 	worthFrontEnd = 64 << 10
 
+	loweredFlag = "--gen_device_file_name"
 	loweredName = "lowered"
 	stubName    = anySource + ".cudafe1.stub.c"
 	markName    = "mark"
@@ -71,12 +72,12 @@ func (s *Splitter) compileDevice(ctx context.Context, p *pipeline, st *step, inp
 	if p.jobs.hasDeviceDebugInfo() {
 		a.Dir = s.r.Root()
 	}
-	lowered := filepath.Base(valueOf(st.args, "--gen_device_file_name"))
-	a.Outputs, a.Salt = append(a.Outputs, loweredName), append(a.Salt, "after cicc")
-	a.Func = func(_ context.Context, work string) error { return afterCicc(work, lowered) }
-	if p.jobs.hasDeviceDebugInfo() || s.r.DryRun() || !has(s.tc, loweredCodeIsKnown) || outlined.Size == 0 {
+	a.Salt = append(a.Salt, "after cicc")
+	a.Func = func(_ context.Context, work string) error { return afterCicc(work, st) }
+	if p.jobs.hasDeviceDebugInfo() || s.r.DryRun() || !has(s.tc, loweredCodeIsKnown) || !writesLowered(st) || outlined.Size == 0 {
 		return s.r.Run(ctx, a)
 	}
+	a.Outputs = append(a.Outputs, loweredName)
 	pass := &devicePass{Splitter: s, step: st, whole: a}
 	if err := pass.prepare(ctx, outlined); err != nil {
 		return runner.Result{}, err
@@ -94,19 +95,27 @@ func (s *Splitter) libdevice(jobs *jobList) (paths []string) {
 }
 
 // afterCicc takes the private folder out of the host stub, and hashes the lowered code.
-func afterCicc(work, lowered string) error {
-	stub, err := os.ReadFile(filepath.Join(work, stubName))
+func afterCicc(work string, st *step) error {
+	if slices.Contains(st.outputs, stubName) {
+		stub, err := os.ReadFile(filepath.Join(work, stubName))
+		if err != nil {
+			return err
+		}
+		if err := os.WriteFile(filepath.Join(work, stubName), bytes.ReplaceAll(stub, []byte(work+"/"), nil), 0o666); err != nil {
+			return err
+		}
+	}
+	if !writesLowered(st) {
+		return nil
+	}
+	text, err := os.ReadFile(filepath.Join(work, filepath.Base(valueOf(st.args, loweredFlag))))
 	if err != nil {
 		return err
 	}
-	text, err := os.ReadFile(filepath.Join(work, lowered))
-	if err != nil {
-		return err
-	}
-	return errors.Join(
-		os.WriteFile(filepath.Join(work, stubName), bytes.ReplaceAll(stub, []byte(quoteInMarker(work)+"/"), nil), 0o666),
-		os.WriteFile(filepath.Join(work, loweredName), []byte(loweredDigest(text)), 0o666))
+	return os.WriteFile(filepath.Join(work, loweredName), []byte(loweredDigest(text)), 0o666)
 }
+
+func writesLowered(st *step) bool { return slices.Contains(st.args, loweredFlag) }
 
 func (d *devicePass) prepare(ctx context.Context, outlined runner.Artifact) error {
 	data, err := d.r.Read(ctx, outlined)
@@ -247,7 +256,7 @@ func (d *devicePass) frontEnd() *runner.Action {
 	a := *d.whole
 	a.Label = a.With(runner.Preprocess, a.Arch, "front end of "+a.Step)
 	a.Commands = [][]string{slices.Insert(slices.Clone(a.Commands[0]), 1, "--device-syntax-only")}
-	a.Outputs = []string{stubName, loweredName}
+	a.Outputs = slices.DeleteFunc(slices.Clone(a.Outputs), func(name string) bool { return name != stubName && name != loweredName })
 	return &a
 }
 

@@ -52,13 +52,22 @@ type deviceInput struct {
 
 // readDeviceInput returns nil for a file that a device link has no use for.
 func (s *Splitter) readDeviceInput(ctx context.Context, name string, file runner.Artifact) (*deviceInput, error) {
-	in := &deviceInput{name: name, file: file}
 	data, err := s.r.Read(ctx, file)
 	if errors.Is(err, runner.ErrDryRun) {
-		return in, nil
+		return &deviceInput{name: name, file: file}, nil
 	} else if err != nil {
 		return nil, err
 	}
+	in, err := s.parseDeviceInput(ctx, name, file, data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", shownName(name), err)
+	}
+	return in, nil
+}
+
+// parseDeviceInput keeps no reference to data.
+func (s *Splitter) parseDeviceInput(ctx context.Context, name string, file runner.Artifact, data []byte) (in *deviceInput, err error) {
+	in = &deviceInput{name: name, file: file}
 	members := []fatbin.Member{{Name: filepath.Base(name), Data: data}}
 	if in.archive = fatbin.IsArchive(data); in.archive {
 		members, err = fatbin.ArchiveMembers(data, func(member string) ([]byte, error) {
@@ -75,10 +84,8 @@ func (s *Splitter) readDeviceInput(ctx context.Context, name string, file runner
 			in.modules = append(in.modules, *m)
 		}
 	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", shownName(name), err)
-	} else if in.modules == nil {
-		return nil, nil
+	if err != nil || in.modules == nil {
+		return nil, err
 	}
 	return in, nil
 }

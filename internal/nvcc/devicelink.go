@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hipbuild/hipbuild/internal/fatbin"
 	"github.com/hipbuild/hipbuild/internal/linkinputs"
 	"github.com/hipbuild/hipbuild/internal/runner"
 )
@@ -113,7 +114,12 @@ func (s *Splitter) importDeviceInputs(ctx context.Context, path string) ([]*devi
 	if err != nil {
 		return nil, &Refusal{reasonRejected, err.Error()}
 	}
-	in, err := s.readDeviceInput(ctx, path, file)
+	// Prebuilt libraries can be huge, and mostly hold nothing for a device link.
+	var in *deviceInput
+	err = fatbin.WithMapped(s.r.Abs(path), func(data []byte) (err error) {
+		in, err = s.parseDeviceInput(ctx, path, file, data)
+		return err
+	})
 	if in == nil {
 		return nil, err
 	}

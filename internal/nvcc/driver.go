@@ -27,7 +27,7 @@ func New(r *runner.Runner, tc *toolchain.NVIDIA, stock bool) driver.Driver {
 }
 
 // parts is what a link needs to know of an object without reading it.
-type parts struct{ hostOnly, hostLTO bool }
+type parts struct{ withoutRDC, hostLTO bool }
 
 func partsOf(object driver.Object) parts {
 	p, _ := object.Parts.(parts)
@@ -45,23 +45,28 @@ func (d *Driver) Compile(ctx context.Context, c driver.Compile) (driver.Object, 
 	label := runner.Label{Kind: runner.Compile, Vendor: vendor, Target: c.Target, Subject: c.Source}
 	var file runner.Artifact
 	var err error
+	known := parts{withoutRDC: true, hostLTO: c.HostLTO}
 	if c.Language == driver.HIP {
-		file, err = d.compileGPU(ctx, label, c, func(output string) []string { return d.Command(c, output) })
+		var jobs *jobList
+		file, jobs, err = d.compileGPU(ctx, label, c, func(output string) []string { return d.Command(c, output) })
+		known = parts{withoutRDC: jobs != nil && !jobs.isRelocatable()} // a flag may have asked for it
 	} else {
 		file, err = d.compileHostSource(ctx, label, c)
 	}
 	return driver.Object{
 		Name:  fmt.Sprintf("%s-%s.o", withoutExtension(filepath.Base(c.Source)), cache.Sum([]byte(c.Source)).String()[:8]),
 		File:  func(context.Context) (runner.Artifact, error) { return file, nil },
-		Parts: parts{hostOnly: c.Language != driver.HIP, hostLTO: c.Language != driver.HIP && c.HostLTO},
+		Parts: known,
 	}, err
 }
 
-func (d *Driver) compileGPU(ctx context.Context, label runner.Label, c driver.Compile, command func(string) []string) (runner.Artifact, error) {
+// compileGPU also returns the job list, if it was understood.
+func (d *Driver) compileGPU(ctx context.Context, label runner.Label, c driver.Compile, command func(string) []string,
+) (runner.Artifact, *jobList, error) {
 	p := &pipeline{label: label, archDefines: map[string][]string{}, reproduce: command("/dev/null")}
 	for _, arch := range c.Archs {
 		if len(c.ArchFlags[arch]) > 0 {
-			return runner.Artifact{}, diag.Usagef("target %s: nvcc has no flags for one arch, so %s cannot take device-flags", c.Target, arch)
+			return runner.Artifact{}, nil, diag.Usagef("target %s: nvcc has no flags for one arch, so %s cannot take device-flags", c.Target, arch)
 		}
 		if macros := c.ArchDefines[arch]; len(macros) > 0 {
 			virtual := "compute_" + numberOf(arch) // sm_80 and compute_80 share a pass
@@ -69,7 +74,8 @@ func (d *Driver) compileGPU(ctx context.Context, label runner.Label, c driver.Co
 			p.reproduce = nil // no command line of nvcc says the same
 		}
 	}
-	return d.build(ctx, p, command)
+	file, err := d.build(ctx, p, command)
+	return file, p.jobs, err
 }
 
 func (d *Driver) compileHostSource(ctx context.Context, label runner.Label, c driver.Compile) (runner.Artifact, error) {
@@ -110,7 +116,7 @@ func (d *Driver) CodeObject(ctx context.Context, name string, sources []driver.C
 		c, settings, label := sources[i], *sources[i].Settings, label
 		settings.Archs, c.Settings, label.Subject = []string{arch}, &settings, c.Source
 		objects[i].Name = filepath.Base(c.Source) + ".o"
-		objects[i].File, err = d.compileGPU(ctx, label, c, func(output string) []string { return d.gpuCommand(c, mode, output) })
+		objects[i].File, _, err = d.compileGPU(ctx, label, c, func(output string) []string { return d.gpuCommand(c, mode, output) })
 		return err
 	})
 	if err != nil || !linked {

@@ -171,7 +171,7 @@ func (jobs *jobList) connect() error {
 			if !written {
 				writer[name] = i
 			}
-			if !isByproduct(name) {
+			if !isByproduct(st.tool, name) {
 				st.outputs = append(st.outputs, neutral(name))
 			}
 		}
@@ -189,8 +189,9 @@ func (jobs *jobList) connect() error {
 }
 
 // isByproduct tells the files that steps write and none reads.
-func isByproduct(name string) bool {
-	return strings.HasSuffix(name, ".cudafe1.c") || strings.HasSuffix(name, ".gpu") || strings.HasSuffix(name, ".fatbin")
+func isByproduct(writer tool, name string) bool {
+	return writer == cicc && strings.HasSuffix(name, ".module_id") ||
+		strings.HasSuffix(name, ".cudafe1.c") || strings.HasSuffix(name, ".gpu") || strings.HasSuffix(name, ".fatbin")
 }
 
 // nameArchs gives a preprocessing step the arch of the cicc that reads it.
@@ -202,6 +203,10 @@ func (jobs *jobList) nameArchs() {
 			}
 		}
 	}
+}
+
+func (jobs *jobList) isRelocatable() bool {
+	return slices.ContainsFunc(jobs.steps, func(st *step) bool { return slices.Contains(st.args, "--device-c") })
 }
 
 func (jobs *jobList) has(t tool) bool {

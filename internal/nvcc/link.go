@@ -50,11 +50,13 @@ func (d *Driver) Archive(ctx context.Context, target, name string, members []dri
 	return d.runForResult(ctx, a)
 }
 
+func mayHoldRDC(object driver.Object) bool { return !partsOf(object).withoutRDC }
+
 // relocatableCode finds what a link has for nvlink: in its objects, its archives and prebuilt libraries.
 func (d *Driver) relocatableCode(ctx context.Context, l driver.Link, objects []runner.Input) (own, libraries []*deviceInput, err error) {
 	var candidates []runner.Input
 	for i, object := range l.Objects {
-		if !partsOf(object).hostOnly && (l.RDC || !d.r.DryRun()) {
+		if mayHoldRDC(object) {
 			candidates = append(candidates, runner.Input{Name: object.Name, File: objects[i].File})
 		}
 	}
@@ -69,7 +71,7 @@ func (d *Driver) relocatableCode(ctx context.Context, l driver.Link, objects []r
 		case library.Path != "":
 			paths = append(paths, library.Path)
 			found, err = d.prebuiltCode(ctx, library.Path)
-		case library.Members != nil && (l.RDC || !d.r.DryRun()):
+		case slices.ContainsFunc(library.Members, mayHoldRDC):
 			found, err = d.readDeviceInputs(ctx, []runner.Input{{Name: library.Name, File: library.File}})
 		}
 		if libraries = append(libraries, found...); err != nil {
