@@ -3,6 +3,7 @@ package integration
 import (
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -38,7 +39,7 @@ func TestNVIDIAHostEditsAndAddedArchsSpareDeviceWork(t *testing.T) {
 	} {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
-			p := harness.New(t, nvidiaOneKernel+c.keys+nvidiaEdited)
+			p := harness.New(t, nvidiaOneKernel+c.keys+nvidiaEdited, harness.SharedCache())
 			p.Build()
 
 			p.Replace("one.hip", "int report()", "// Lines move.\n\nint report()")
@@ -79,7 +80,7 @@ func TestNVIDIAOptimiserIsSparedOnlyWhenDeviceCodeIsTheSame(t *testing.T) {
 	for _, major := range []int{12, 13} {
 		t.Run(fmt.Sprint("CUDA ", major), func(t *testing.T) {
 			t.Parallel()
-			p := harness.New(t, nvidiaLarge, harness.CUDA(major))
+			p := harness.New(t, nvidiaLarge, harness.CUDA(major), harness.SharedCache())
 			code := func() harness.Code { return harness.MachineCode(t, nvidiaOutput(p, "bin/one")) }
 			p.Build()
 			first := code()
@@ -128,10 +129,10 @@ int host();
 int other() { %s return %d; }
 namespace { __global__ void one(int *x) { *x = *x * FACTOR + %d + __LINE__ * x[1]; } }
 int main(int argc, char **) { if (argc > 1) one<<<1, 1>>>(nullptr); host(); }
-`, string([]byte("\n\n\n\n\n\n\n\n")[:values[4]%8]), values[2], values[3]),
+`, strings.Repeat("\n", values[4]), values[2], values[3]),
 		}
 	}
-	p := harness.FromMap(t, sources())
+	p := harness.FromMap(t, sources(), harness.SharedCache())
 	p.Build()
 	random := rand.New(rand.NewPCG(2, 3))
 	for _, edited := range random.Perm(len(values)) {

@@ -45,7 +45,7 @@ int main() { printf("%d %d %d %d %.3s", HOST, OPTION, WRAPPER, VARIABLE, blob); 
 
 func TestNVIDIAHitsDoNotSurviveAChangedInput(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, nvidiaKeys)
+	p := harness.New(t, nvidiaKeys, harness.SharedCache())
 	prints := func(want, cause string) harness.Report {
 		t.Helper()
 		report := p.Build()

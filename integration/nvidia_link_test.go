@@ -41,7 +41,7 @@ func nvidiaImages(t *testing.T, p *harness.Project, path string) string {
 
 func TestNVIDIALinks(t *testing.T) {
 	t.Parallel()
-	p := nvidiaLinks(t)
+	p := nvidiaLinks(t, harness.SharedCache())
 	require.Zero(t, p.Build().Counts.WholeDriver)
 	starts := func(t *testing.T, path string) {
 		t.Helper()

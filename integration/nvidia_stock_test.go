@@ -2,6 +2,8 @@ package integration
 
 import (
 	"fmt"
+	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -77,7 +79,7 @@ func TestNVIDIAMachineCodeEqualsStockNVCC(t *testing.T) {
 		t.Run(fmt.Sprint("CUDA ", major), func(t *testing.T) {
 			t.Parallel()
 			p := harness.New(t, nvidiaModes, harness.CUDA(major), harness.SharedCache())
-			gpus := archs[0] + "," + archs[len(archs)-1]
+			gpus := strings.Join(archs, ",")
 			require.Zero(t, p.Build("--gpus", gpus).Counts.WholeDriver)
 			stock := p.Build("--gpus", gpus, "--stock", "--build-dir", "stock")
 			require.Empty(t, stock.Ran("preprocess", "front-end", "back-end", "device-link"))
@@ -108,7 +110,10 @@ sources = ["one.hip"]
 
 func TestNVIDIAFlagWithOtherOutputsRunsWholeAndUncached(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, nvidiaOneKernel+`gpu-flags = ["--keep"]
+	p := harness.New(t, strings.Replace(nvidiaOneKernel, `"one.hip"`, `"one.hip", "host.c"`, 1)+`gpu-flags = ["--keep"]
+c-flags = ["-fstack-usage"]
+-- host.c --
+int host(void) { return 1; }
 -- one.hip --
 __global__ void one(int *x) { *x = 1; }
 int main() {}
@@ -118,7 +123,10 @@ int main() {}
 		assert.Len(t, report.Ran("whole-driver"), 1)
 		assert.Contains(t, report.Stderr, "unmodelled option: --keep")
 		assert.Contains(t, p.Read("one.ptx"), ".entry _Z3onePi")
+		usage, _ := filepath.Glob(p.Path("build/objects/*/host-*.su"))
+		assert.Len(t, usage, 1)
 		p.Remove("one.ptx")
+		p.Remove("build/objects")
 	}
 }
 

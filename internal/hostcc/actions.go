@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hipbuild/hipbuild/cache"
 	"github.com/hipbuild/hipbuild/internal/includes"
 	"github.com/hipbuild/hipbuild/internal/linkinputs"
 	"github.com/hipbuild/hipbuild/internal/runner"
@@ -45,6 +46,16 @@ func (h *Host) Compile(ctx context.Context, label runner.Label, command []string
 		return h.Consulted(work, depfileName, command, c)
 	}
 	return a, nil
+}
+
+// KeepSideFiles moves the output of an uncached action to a lasting folder while
+// it runs, since flags such as --coverage write files beside it. The action's one
+// command must name output, a file in its private folder; name is what it is called there.
+func (h *Host) KeepSideFiles(a *runner.Action, output, name string) {
+	lasting := h.r.Abs(filepath.Join(runner.Build, "objects", cache.Sum([]byte(a.ID())).String()[:16], name))
+	a.Commands[0][slices.Index(a.Commands[0], runner.Work+"/"+output)] = lasting
+	a.Before = func(string) error { return os.MkdirAll(filepath.Dir(lasting), 0o777) }
+	a.Func = func(_ context.Context, work string) error { return os.Rename(lasting, filepath.Join(work, output)) }
 }
 
 // Consulted reads the depfile of a command, in its action's private folder.

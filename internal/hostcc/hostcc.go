@@ -50,8 +50,8 @@ func (h *Host) Describe(ctx context.Context, command []string) (*Compiler, error
 	probe := h.r.Expand(append([]string{command[0]}, steeringFlags(command[1:])...))
 	describe, _ := h.described.LoadOrStore(strings.Join(probe, "\x00"), sync.OnceValues(func() (*Compiler, error) {
 		key := append([]string{"host compiler"}, probe...)
-		if len(probe) > 1 {
-			key = append(key, h.r.Root()) // a flag may hold a relative path
+		if len(probe) > 1 || !filepath.IsAbs(probe[0]) {
+			key = append(key, h.r.Root()) // a path may be relative
 		}
 		return files.Remember(h.r.Files(), key, func(v *files.View) (*Compiler, error) {
 			return prober{ctx, v, probe, h.r.Root()}.describe()

@@ -37,6 +37,10 @@ func partsOf(object driver.Object) parts {
 // seedOf is free of characters that nvcc would take apart.
 func seedOf(unit string) string { return "unit" + cache.Sum([]byte(unit)).String()[:16] }
 
+func objectName(source string) string {
+	return fmt.Sprintf("%s-%s.o", withoutExtension(filepath.Base(source)), cache.Sum([]byte(source)).String()[:8])
+}
+
 // Announce has nothing to prepare: nvcc has no precompiled headers.
 func (*Driver) Announce([]driver.Compile) {}
 
@@ -54,7 +58,7 @@ func (d *Driver) Compile(ctx context.Context, c driver.Compile) (driver.Object, 
 		file, err = d.compileHostSource(ctx, label, c)
 	}
 	return driver.Object{
-		Name:  fmt.Sprintf("%s-%s.o", withoutExtension(filepath.Base(c.Source)), cache.Sum([]byte(c.Source)).String()[:8]),
+		Name:  objectName(c.Source),
 		File:  func(context.Context) (runner.Artifact, error) { return file, nil },
 		Parts: known,
 	}, err
@@ -83,7 +87,9 @@ func (d *Driver) compileHostSource(ctx context.Context, label runner.Label, c dr
 	if err != nil {
 		return runner.Artifact{}, err
 	}
-	a.Reproduce = d.Command(c, "/dev/null")
+	if a.Reproduce = d.Command(c, "/dev/null"); a.Uncached {
+		d.host.KeepSideFiles(a, resultName, objectName(c.Source))
+	}
 	return d.runForResult(ctx, a)
 }
 

@@ -70,6 +70,9 @@ func (d *Driver) whole(ctx context.Context, p *pipeline, command []string) (*run
 		command = slices.Replace(command, at, at+1, paths...)
 	}
 	a.Commands, a.Outputs = [][]string{command}, []string{resultName}
+	if p.jobs == nil {
+		d.host.KeepSideFiles(a, resultName, objectName(label.Subject))
+	}
 	return a, nil
 }
 

@@ -1,0 +1,30 @@
+package hostcc
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestFlagsThatSteerTheCompilerAreProbed(t *testing.T) {
+	args := strings.Fields("-O2 -march=native --sysroot /s -Iinclude -B/b -fuse-ld=gold -mavx2 a.c")
+	assert.Equal(t, strings.Fields("-march=native --sysroot /s -B/b -fuse-ld=gold"), steeringFlags(args))
+}
+
+func TestFlagsWithFilesOfTheirOwnAreUnmodelled(t *testing.T) {
+	for _, flag := range []string{"--coverage", "-gsplit-dwarf", "-fprofile-use=p", "-Wl,-Map=m", "-Wa,-adh=l", "-fopt-info-vec=f"} {
+		assert.Equal(t, flag, Unmodelled([]string{"-O2", flag}))
+	}
+	assert.Empty(t, Unmodelled(strings.Fields("-g -Wl,-z,now -fopt-info-vec -Wall")))
+}
+
+func TestFilesOutsideTheDepfileAreNamed(t *testing.T) {
+	args := strings.Fields("@flags.rsp @@BUILD@/more.rsp @WORK@/a.o @@WORK@/objects.rsp @BUILD@/a.c -fplugin=./p.so -specs=nano.specs")
+	assert.Equal(t, strings.Fields("flags.rsp @BUILD@/more.rsp ./p.so"), filesNamedBy(args))
+}
+
+func TestFoldersThatDoNotExistYetAreSearched(t *testing.T) {
+	verbose := "ignoring nonexistent directory \"/new\"\n#include <...> search starts here:\n /usr/include\nEnd of search list.\n other\n"
+	assert.Equal(t, []string{"/new", "/usr/include"}, searchDirs(verbose))
+}
