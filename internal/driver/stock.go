@@ -1,0 +1,13 @@
+package driver
+
+import "context"
+
+// StockLinker spells links as a person would type them, for another build system to run.
+// The objects and libraries of l are ignored in favour of the paths given.
+type StockLinker interface {
+	// StockLink returns the command that links device code, if there is any to
+	// link, and the one that then makes a program or shared library.
+	StockLink(ctx context.Context, l Link, objects, libraries []string, output string) (device, host []string, err error)
+	// StockMerge is StockLink for the one object of a sealed archive.
+	StockMerge(ctx context.Context, l Link, objects, libraries []string, output string) (device, host []string, err error)
+}
