@@ -121,7 +121,7 @@ func runBazel(t *testing.T, p *harness.Project, workspace string, args ...string
 		"--host_jvm_args=-XX:TieredStopAtLevel=1", "--host_jvm_args=-XX:+UseSerialGC",
 	}, args, []string{"--config=offline", "--spawn_strategy=sandboxed", "--noshow_progress", "--execution_log_json_file=" + log})...)
 	command.Dir, command.Env = workspace, append(command.Env, "JAVA_HOME="+prefix+"/lib/jvm")
-	t.Cleanup(func() { p.Exec("chmod", "-R", "u+w", "build") })
+	defer p.Exec("chmod", "-R", "u+w", p.Path("build")) // or Bazel's outputs could not be removed
 	harness.MustExec(t, command)
 
 	text, err := os.ReadFile(log)

@@ -68,7 +68,7 @@ func runCheck(b binary, device gpu.Device, rocm ROCm) *check {
 	if c.unserved != nil {
 		c.reportUnserved(len(modules) - len(linkInputs))
 	} else {
-		c.checkKernels(len(modules) > 0)
+		c.checkKernels(len(modules) > 0, isLinked)
 	}
 	return c
 }
@@ -182,7 +182,7 @@ func rebuildFor(arch string) string {
 
 // checkKernels requires code for every kernel that the host registers. The
 // runtimes notice a missing one only at its launch.
-func (c *check) checkKernels(hasModules bool) {
+func (c *check) checkKernels(hasModules, isDeviceLinked bool) {
 	present := map[string]bool{}
 	for _, image := range c.picked {
 		if image.Opaque {
@@ -204,7 +204,7 @@ func (c *check) checkKernels(hasModules bool) {
 	case !hasModules:
 		c.complain("has lost its device code; the host still registers "+sample(missing),
 			"link with the RDC flags and archs of the compiles, and name the objects or use --whole-archive")
-	case len(present) == 0:
+	case len(present) == 0 && isDeviceLinked:
 		c.complain(fmt.Sprintf("has empty code for %s; the host registers %s", arch, sample(missing)),
 			c.rebuild()+", at every compile and at the link")
 	default:
