@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // Stamps are a view's notes in a form that is checked with about one stat per
@@ -27,6 +29,10 @@ func (v *View) Stamps(since time.Time) []string {
 		case ask == askContent:
 			if n := v.node(subject); n.stat.size > 0 && n.stat.settledAt(since) && v.answer(ask, subject) == answer {
 				voucher = n.stat.encode()
+			}
+		case ask == askNames:
+			if folder := statOf(subject); folder.size > 0 && folder.settledAt(since) {
+				voucher = folder.encode()
 			}
 		case ask == askKind && answer == kindAbsent:
 			dir := parentOf(subject)
@@ -68,10 +74,12 @@ func vouchesForAbsence(folder stat, path string, since time.Time) bool {
 func (v *View) Hold(stamps []string) bool {
 	var path string
 	var now stat
+	var near neighbours
+	defer near.close()
 	for ; len(stamps) >= 4; stamps = stamps[4:] {
 		ask, subject, answer, voucher := stamps[0], stamps[1], stamps[2], stamps[3]
 		if (voucher != "" || ask == askKind) && subject != path {
-			path, now = subject, statOf(subject)
+			path, now = subject, near.stat(subject)
 		}
 		switch {
 		case voucher != "" && voucher == now.encode():
@@ -81,4 +89,35 @@ func (v *View) Hold(stamps []string) bool {
 		}
 	}
 	return len(stamps) == 0
+}
+
+// neighbours stats sorted paths from their open folder, which spares the kernel
+// the long walk that compilers' paths take through "..".
+type neighbours struct {
+	dir string // of the last path
+	fd  int
+	// The folder is opened when a second path lies in it.
+	open bool
+}
+
+func (n *neighbours) stat(path string) stat {
+	if dir := parentOf(path); dir != n.dir || dir == "" {
+		n.close()
+		n.dir = dir
+	} else if !n.open {
+		fd, err := unix.Open(dir, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+		n.fd, n.open = fd, err == nil
+	}
+	var s unix.Stat_t
+	if !n.open || unix.Fstatat(n.fd, path[len(n.dir)+1:], &s, 0) != nil {
+		return statOf(path)
+	}
+	return stat{s.Dev, s.Ino, s.Size, s.Mtim.Nano(), s.Ctim.Nano(), s.Mode}
+}
+
+func (n *neighbours) close() {
+	if n.open {
+		_ = unix.Close(n.fd)
+	}
+	n.open = false
 }

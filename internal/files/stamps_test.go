@@ -25,6 +25,7 @@ func TestStampsNoticeEveryChange(t *testing.T) {
 		"a dangling link's target":  {write("out/target", ""), false},
 		"a missing folder":          {func(dir string) error { return os.Mkdir(dir+"/in/sub", 0o777) }, false},
 		"a file that is gone":       {func(dir string) error { return os.Remove(dir + "/in/a.h") }, false},
+		"a name in a listed folder": {write("listed/new", ""), false},
 		"a variable":                {func(string) error { return os.Setenv("STAMPED", "2") }, false},
 	} {
 		// Stats vouch only for what is old, which all is when seen from an hour ahead.
@@ -34,6 +35,7 @@ func TestStampsNoticeEveryChange(t *testing.T) {
 				dir := t.TempDir()
 				require.NoError(t, os.Mkdir(dir+"/in", 0o777))
 				require.NoError(t, os.Mkdir(dir+"/out", 0o777))
+				require.NoError(t, os.Mkdir(dir+"/listed", 0o777))
 				require.NoError(t, write("in/a.h", "one")(dir))
 				require.NoError(t, os.Symlink("../out/target", dir+"/in/link.h"))
 				v := Open("")
@@ -42,6 +44,7 @@ func TestStampsNoticeEveryChange(t *testing.T) {
 				for _, probed := range []string{"a.h", "b.h", "c.h", "link.h", "sub/d.h"} {
 					v.Exists(dir + "/in/" + probed)
 				}
+				v.List(dir + "/listed")
 				v.Getenv("STAMPED")
 				stamps := v.Stamps(time.Now().Add(ahead))
 				if ahead > 0 {

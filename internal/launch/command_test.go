@@ -1,6 +1,8 @@
 package launch
 
 import (
+	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -118,4 +120,22 @@ func TestPeersComeFromTheDatabaseAbove(t *testing.T) {
 		got = append(got, strings.Join(append(peer.compileFlags(src), src.text[0]), "|"))
 	}
 	assert.Equal(t, []string{"cc|-DA=x y|a.hip", "cc|b.hip"}, got)
+}
+
+func TestPeersOfALargeBuildAreABlockThatHoldsTheSource(t *testing.T) {
+	root := t.TempDir()
+	entries := make([]databaseEntry, 3*maxPeers+1)
+	for i := range entries {
+		file := fmt.Sprintf("%s/%d.hip", root, i)
+		entries[i] = databaseEntry{Directory: root, File: file, Arguments: []string{"cc", "-c", file}}
+	}
+	data, err := json.Marshal(entries)
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(root+"/compile_commands.json", data, 0o644))
+	for _, i := range []int{0, maxPeers, 3 * maxPeers} {
+		l := &launcher{dir: root, typed: entries[i].Arguments}
+		require.NoError(t, l.read())
+		assert.Len(t, l.peers(), maxPeers)
+		assert.Contains(t, l.peers(), l.command)
+	}
 }
