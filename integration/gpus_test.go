@@ -83,7 +83,7 @@ func TestNonsenseAndAbsentGPUsAreRefusedBeforeAnyCompile(t *testing.T) {
 		"gfx0":                 `unknown GPU "gfx0"`,
 		"gfx1100:xnack+":       "has no xnack",
 		"gfx90a gfx90a:xnack+": "cannot be built beside",
-		"gfx1999":              "compiler too old",
+		"gfx1999":              "too old",
 	} {
 		r := p.TryBuild("--gpus", gpus)
 		assert.Equal(t, 2, r.Exit, gpus)

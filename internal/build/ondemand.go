@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/hipbuild/hipbuild/internal/jit"
 	"github.com/hipbuild/hipbuild/internal/runner"
 	"github.com/hipbuild/hipbuild/internal/toolchain"
+	"github.com/hipbuild/hipbuild/internal/ui"
 	"github.com/hipbuild/hipbuild/manifest"
 	"github.com/hipbuild/hipbuild/planner"
 )
@@ -98,7 +100,7 @@ func (w *Workspace) capture(ctx context.Context, name string) (recipe *jit.Recip
 	}
 	target := plan.Targets[slices.IndexFunc(plan.Targets, func(t *planner.Target) bool { return t.Name == name })]
 	if len(target.Generators) > 0 {
-		if _, err := w.Build(ctx, target.Generators); err != nil {
+		if err := w.runGenerators(ctx, target.Generators); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -109,6 +111,31 @@ func (w *Workspace) capture(ctx context.Context, name string) (recipe *jit.Recip
 		return err
 	})
 	return recipe, index, err
+}
+
+// runGenerators brings generated files up to date, quietly, and leaves the rest of the build folder alone.
+func (w *Workspace) runGenerators(ctx context.Context, names []string) error {
+	plan, err := w.Plan(ctx, names)
+	if err != nil {
+		return err
+	}
+	release, err := w.Lock(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	progress := ui.New(w.options.Stderr, ui.Options{Quiet: true})
+	options := w.runnerOptions()
+	options.StateDir, options.Observer = "", progress
+	return progress.Finish(w.do(ctx, options, func(ctx context.Context, r *runner.Runner) error {
+		e := w.newExecution(r, plan)
+		if _, err := os.Stat(w.Abs(planner.IncludeDir(w.GPUs.Targets[0].Vendor))); err != nil {
+			if err := e.writeHeaders(ctx); err != nil {
+				return err
+			}
+		}
+		return e.run(ctx)
+	}))
 }
 
 // aside returns a workspace for one device in a build folder of its own, which
