@@ -155,6 +155,16 @@ func TestJITModesAndStaleness(t *testing.T) {
 	f.stores(f.get("0", "--gpu", "mi210"), "gfx90a", "0x7654401")
 }
 
+func TestPortableCodeObjectsServeGPUsThatWereNotNamed(t *testing.T) {
+	t.Parallel()
+	f := newJITFixture(t)
+	f.Build("--gpus", "amdgcnspirv,compute_80")
+	for gpu, vendor := range map[string]string{"mi300x": "amd", "h100": "nvidia"} {
+		f.MustRun("verify", f.get("0", "--gpu", gpu), "--gpus", gpu)
+		f.MustRun("verify", "build/release/"+vendor+"/bin/k.co", "--gpus", gpu)
+	}
+}
+
 func TestJITCompilesOnceForManyAndOutlivesADeadBuilder(t *testing.T) {
 	t.Parallel()
 	f := newJITFixture(t)

@@ -29,21 +29,14 @@ func Build(ctx context.Context, r *runner.Runner, d driver.Driver, t Target) err
 	}
 	index.Prebuilt = t.variants(index, recipe.UsesDevice)
 	dir := path.Join(t.VendorDir, "code")
-	objects := make([]runner.Artifact, len(index.Prebuilt))
+	objects, loadable := make([]runner.Artifact, len(index.Prebuilt)), make([]runner.Artifact, len(index.Prebuilt))
 	err = r.Parallel(ctx, len(objects), func(ctx context.Context, i int) (err error) {
 		p := index.Prebuilt[i]
 		name := index.stem(p.Params)
-		if objects[i], err = d.CodeObject(ctx, name, withParams(t.Sources, name, p.Params), p.Target.String()); err != nil {
-			return err
+		if objects[i], err = codeObject(ctx, d, name, withParams(t.Sources, name, p.Params), p.Target); err == nil {
+			loadable[i], err = makeLoadable(ctx, r, d, recipe, p, objects[i])
 		}
-		code, err := r.Read(ctx, objects[i])
-		if err == nil {
-			err = check(code, p.Target, recipe.Kernels)
-		}
-		if err != nil && !errors.Is(err, runner.ErrDryRun) {
-			return fmt.Errorf("%s: %w", p.File, err)
-		}
-		return nil
+		return err
 	})
 	if err != nil {
 		return err
@@ -54,7 +47,7 @@ func Build(ctx context.Context, r *runner.Runner, d driver.Driver, t Target) err
 		return err
 	}
 	earlier, _ := ReadIndex(r.Abs(dir), index.Name)
-	contents := slices.Concat(objects, []runner.Artifact{r.Bytes(encoded), r.Bytes(index.encode())})
+	contents := slices.Concat(loadable, []runner.Artifact{r.Bytes(encoded), r.Bytes(index.encode())})
 	for i, file := range index.files() {
 		if err := r.Write(ctx, contents[i], path.Join(dir, file)); err != nil {
 			return err
@@ -67,6 +60,31 @@ func Build(ctx context.Context, r *runner.Runner, d driver.Driver, t Target) err
 		return err
 	}
 	return writeBundle(ctx, r, d, index, objects, path.Join(t.VendorDir, t.Manifest.Output))
+}
+
+// codeObject compiles one variant. No other shares its macros, so the driver is
+// told that its sources are alone, and precompiles no header for just one.
+func codeObject(ctx context.Context, d driver.Driver, name string, sources []driver.Compile, t gpu.Target) (runner.Artifact, error) {
+	sources = edited(sources, func(s *driver.Settings) { s.Archs = []string{t.String()} })
+	d.Announce(sources)
+	return d.CodeObject(ctx, name, sources, t.String())
+}
+
+// makeLoadable returns the checked file that hipModuleLoad takes, which for SPIR-V is a bundle.
+func makeLoadable(ctx context.Context, r *runner.Runner, d driver.Driver, recipe *Recipe, p Prebuilt, object runner.Artifact) (_ runner.Artifact, err error) {
+	if p.Target.Processor == gpu.SPIRV {
+		if object, err = d.BundleCodeObjects(ctx, recipe.Name, p.File, map[string]runner.Artifact{gpu.SPIRV: object}); err != nil {
+			return object, err
+		}
+	}
+	code, err := r.Read(ctx, object)
+	if err == nil {
+		err = check(code, p.Target, recipe.Kernels)
+	}
+	if err != nil && !errors.Is(err, runner.ErrDryRun) {
+		return object, fmt.Errorf("%s: %w", p.File, err)
+	}
+	return object, nil
 }
 
 // Files names the variants that Build makes, without building.

@@ -175,7 +175,7 @@ func (m *Maker) compile(ctx context.Context, private string, o order, recipe *Re
 				return err
 			}
 		}
-		object, err := m.Drivers(r, tools.amd, tools.nvidia)[recipe.Vendor].CodeObject(ctx, recipe.Name, compiles, o.target.String())
+		object, err := codeObject(ctx, m.Drivers(r, tools.amd, tools.nvidia)[recipe.Vendor], recipe.Name, compiles, o.target)
 		if err == nil {
 			code, err = r.Read(ctx, object)
 		}
