@@ -126,7 +126,7 @@ func (c *Cache) copyLocal(w io.Writer, blob Blob) error {
 	}
 	f, err := os.Open(c.local.Path(store.Blobs, blob.Digest))
 	if err != nil {
-		return fmt.Errorf("%w: %v", ErrMissing, err) //nolint:errorlint // not to be taken for a missing file of the caller's
+		return fmt.Errorf("%w: %v", ErrMissing, err) // not to be taken for a missing file of the caller's
 	}
 	defer f.Close()
 	got, err := copyAndSum(w, endOnError{f})

@@ -142,7 +142,7 @@ func TestABadServerCostsOneWarning(t *testing.T) {
 		handler       http.HandlerFunc
 	}{
 		{"down", "connection refused; building without it", nil},
-		{"broken", "GET answered 500 Internal Server Error", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(500) }},
+		{"broken", "GET answered 500 Internal Server Error", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusInternalServerError) }},
 		{"lying", "does not match its checksum", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("<html>")) }},
 		{"silent", "too slow", func(_ http.ResponseWriter, r *http.Request) { hang(r) }},
 		{"trickling", "too slow", func(w http.ResponseWriter, r *http.Request) {
@@ -154,13 +154,13 @@ func TestABadServerCostsOneWarning(t *testing.T) {
 		}},
 		{"slow at each miss", "too slow", func(w http.ResponseWriter, _ *http.Request) {
 			time.Sleep(400 * time.Millisecond)
-			w.WriteHeader(404)
+			w.WriteHeader(http.StatusNotFound)
 		}},
 		{"silent at uploads", "too slow", func(w http.ResponseWriter, r *http.Request) {
 			if r.Method == http.MethodPut {
 				hang(r)
 			}
-			w.WriteHeader(404)
+			w.WriteHeader(http.StatusNotFound)
 		}},
 		{"full", "PUT answered 507 Insufficient Storage; uploading no more", func(w http.ResponseWriter, r *http.Request) {
 			w.WriteHeader(map[string]int{"PUT": 507, "GET": 404, "HEAD": 404}[r.Method])
@@ -207,7 +207,10 @@ func TestAHungFolderCostsOneWarning(t *testing.T) {
 func TestShortProcessesShareOneWarning(t *testing.T) {
 	var requests atomic.Int64
 	options := cache.Options{Dir: t.TempDir(), RemoteBackoff: time.Hour}
-	options.Remote = serve(t, func(w http.ResponseWriter, _ *http.Request) { requests.Add(1); w.WriteHeader(503) })
+	options.Remote = serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		requests.Add(1)
+		w.WriteHeader(http.StatusServiceUnavailable)
+	})
 	var warnings []string
 	for range 5 {
 		u := open(t, options)
@@ -227,7 +230,7 @@ func TestTransfersRunTogetherAndBehindTheCaller(t *testing.T) {
 		arrived.Done()
 		arrived.Wait()
 		if r.Method == http.MethodGet {
-			w.WriteHeader(404)
+			w.WriteHeader(http.StatusNotFound)
 		}
 	})})
 	var lookups sync.WaitGroup

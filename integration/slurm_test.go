@@ -23,6 +23,11 @@ func nodesOf(actions []harness.Action) map[string]bool {
 	return nodes
 }
 
+func isSallocAlive(pid string) bool {
+	stat, _ := os.ReadFile("/proc/" + pid + "/stat")
+	return strings.Contains(string(stat), "(salloc)") && !strings.Contains(string(stat), ") Z ")
+}
+
 func TestBuildsOnASlurmCluster(t *testing.T) {
 	t.Parallel()
 	cluster := harness.StartSlurm(t)
@@ -68,16 +73,19 @@ func TestBuildsOnASlurmCluster(t *testing.T) {
 		cluster.AwaitIdle()
 	})
 
-	t.Run("Ctrl-C and kill -9 leave no job", func(t *testing.T) {
+	t.Run("Ctrl-C and kill -9 leave no job and no salloc", func(t *testing.T) {
 		for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL} {
 			p := project(t, sumProject)
 			await := stall(t, p.Path("terms.h"))
 			build := p.Command(harness.Binary(t), "build", "--slurm")
 			harness.Background(t, build)
 			await()
+			salloc := cluster.Run("squeue", "--noheader", "--Format=AllocSID") // it leads its session
+			require.True(t, isSallocAlive(salloc))
 			require.NoError(t, build.Process.Signal(signal))
 			require.Error(t, build.Wait())
 			cluster.AwaitIdle()
+			harness.Await(t, "salloc exits", func() bool { return !isSallocAlive(salloc) })
 		}
 	})
 

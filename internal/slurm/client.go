@@ -20,6 +20,10 @@ import (
 // farewell is how long srun or salloc may take to wind up before it is killed.
 const farewell = 5 * time.Second
 
+// dismissal makes srun and salloc cancel what they asked for, and exit. After
+// SIGTERM, salloc 22.05 can spin for ever on a child that it has already reaped.
+const dismissal = syscall.SIGHUP
+
 // client is a running salloc or srun that this process talks through.
 type client struct {
 	in       io.WriteCloser
@@ -34,8 +38,7 @@ type client struct {
 func startClient(args []string) (*client, error) {
 	c := &client{cmd: exec.Command(args[0], args[1:]...), exited: make(chan struct{})}
 	// A session of its own keeps it off the terminal, so Ctrl-C is ours to handle.
-	// SIGKILL would give it no chance to cancel what it asked for.
-	c.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGTERM}
+	c.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: dismissal}
 	c.cmd.Env, c.cmd.Stderr, c.cmd.WaitDelay = clientEnvironment(os.Environ()), &c.complain, time.Second
 	read, write, err := os.Pipe()
 	if err != nil {
@@ -71,7 +74,7 @@ func (c *client) stop(wait time.Duration) string {
 	c.stopping.Do(func() {
 		_ = c.in.Close()
 		if !c.exitsWithin(wait) {
-			_ = c.cmd.Process.Signal(syscall.SIGTERM)
+			_ = c.cmd.Process.Signal(dismissal)
 			if !c.exitsWithin(farewell) {
 				_ = syscall.Kill(-c.cmd.Process.Pid, syscall.SIGKILL)
 				<-c.exited

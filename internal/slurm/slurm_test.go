@@ -8,9 +8,11 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -252,8 +254,14 @@ func BenchmarkStep(b *testing.B) {
 	f := start(b, manifest.Slurm{})
 	job := f.script("")
 	f.Slots()
+	var times []time.Duration
 	for b.Loop() {
+		start := time.Now()
 		_, _, err := f.Execute(f.ctx, job)
 		require.NoError(b, err)
+		times = append(times, time.Since(start))
 	}
+	slices.Sort(times)
+	b.ReportMetric(float64(times[0].Milliseconds()), "ms-least")
+	b.ReportMetric(float64(times[len(times)/2].Milliseconds()), "ms-median")
 }

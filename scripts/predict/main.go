@@ -64,7 +64,7 @@ func readTrace(path string) (map[int]action, error) {
 		TraceEvents []struct {
 			Cat  runner.Kind
 			Ph   string
-			Dur  time.Duration // in microseconds
+			Dur  int64 // microseconds
 			Args struct {
 				ID   int
 				Deps []int
@@ -77,7 +77,7 @@ func readTrace(path string) (map[int]action, error) {
 	actions := map[int]action{}
 	for _, e := range file.TraceEvents {
 		if e.Ph != "M" {
-			actions[e.Args.ID] = action{duration: e.Dur * time.Microsecond, heavy: e.Dur > 0 && e.Cat.Heavy(), deps: e.Args.Deps}
+			actions[e.Args.ID] = action{duration: time.Duration(e.Dur) * time.Microsecond, heavy: e.Dur > 0 && e.Cat.Heavy(), deps: e.Args.Deps}
 		}
 	}
 	return actions, nil

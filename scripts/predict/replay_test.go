@@ -29,7 +29,7 @@ func TestFourCompilesAndALink(t *testing.T) {
 	actions, err := readTrace(path)
 	require.NoError(t, err)
 
-	for cores, seconds := range map[int]time.Duration{0: 43, 1: 47, 3: 25, 4: 14, 512: 14} {
-		assert.Equal(t, seconds*time.Second, model{clusterCores: cores, localCores: 1, overhead: time.Second}.replay(actions), "%d cores", cores)
+	for cores, seconds := range map[int]float64{0: 43, 1: 47, 3: 25, 4: 14, 512: 14} {
+		assert.Equal(t, seconds, model{clusterCores: cores, localCores: 1, overhead: time.Second}.replay(actions).Seconds(), "%d cores", cores)
 	}
 }
