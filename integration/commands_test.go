@@ -422,3 +422,41 @@ func TestClangdUnderstandsCompileCommands(t *testing.T) {
 		assert.Contains(t, result.Stderr, "All checks completed, 0 errors", gpus)
 	}
 }
+
+func TestTheOneFileProgramCarriesItsCodeObjects(t *testing.T) {
+	t.Parallel()
+	p := harness.New(t, `
+-- hipbuild.toml --
+[project]
+name = "loader"
+gpus = ["mi210", "a100"]
+
+[target.module]
+kind = "code-object"
+sources = ["module.hip"]
+output = "bin/module.co"
+
+[target.loader]
+kind = "executable"
+sources = ["main.c"]
+deps = ["module"]
+-- module.hip --
+extern "C" __attribute__((global)) void nothing() {}
+-- main.c --
+#include <libgen.h>
+#include <unistd.h>
+int main(void) {
+  char self[4096] = "";
+  if (readlink("/proc/self/exe", self, sizeof self - 1) < 0 || chdir(dirname(self))) return 1;
+  return access("module.co", R_OK) ? 2 : access("../code/module.index", R_OK) ? 3 : 0;
+}
+`, harness.SharedCache())
+	p.Build("loader")
+	require.NoError(t, os.Rename(p.Path("build/release/bin/loader"), p.Path("loader")))
+	p.MustRun("clean")
+
+	for _, vendor := range []string{"amd", "nvidia"} {
+		assert.Zero(t, p.Exec("env", "HIPBUILD_VENDOR="+vendor, "./loader").Exit, vendor)
+	}
+	assert.Contains(t, p.MustRun("inspect", "loader").Stdout, "gfx90a")
+}

@@ -48,6 +48,11 @@ func (p *planner) planLink(n *node, t *Target) error {
 	}
 	link.Flags = append(RuntimeFlags(compileFlags), link.Flags...)
 
+	for _, dep := range n.walk(func(dep *node) bool { return dep.Kind != manifest.Executable })[1:] {
+		if dep.Kind == manifest.CodeObject {
+			t.CodeObjects = append(t.CodeObjects, dep.Name)
+		}
+	}
 	packages, err := p.packagesOf(n.withLibraries())
 	if err != nil {
 		return err

@@ -77,6 +77,8 @@ type Target struct {
 	// Of an archive that is not sealed, it tells what its users will need.
 	Link      driver.Link
 	Libraries []Library // each once, dependents first
+	// CodeObjects are the targets that it or its libraries may load while running.
+	CodeObjects []string
 
 	Test     bool
 	TestArgs []string

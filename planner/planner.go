@@ -43,6 +43,9 @@ func New(request Request) (*Plan, error) {
 			p.makers[output] = g
 		}
 	}
+	if err := p.checkProgramNames(); err != nil {
+		return nil, err
+	}
 	for _, name := range p.Targets {
 		if err := p.addNamed(name); err != nil {
 			return nil, err
@@ -56,6 +59,24 @@ func New(request Request) (*Plan, error) {
 		}
 	}
 	return &p.plan, nil
+}
+
+// checkProgramNames refuses two programs that differ only in folder or vendor, since both would be bin/NAME.
+func (p *planner) checkProgramNames() error {
+	owners := map[string]string{}
+	for _, t := range p.Project.Targets {
+		built := slices.ContainsFunc(p.vendors, func(vendor gpu.Vendor) bool { return t.Builds(string(vendor)) })
+		if t.Kind != manifest.Executable || !built {
+			continue
+		}
+		name := path.Base(t.File())
+		if owner, taken := owners[name]; taken {
+			return t.At.Key("output").Errorf("give one of them another output, or make them one target with `when` tables",
+				"%q and %q both write %s", owner, t.Name, path.Join(p.Profile.Name, "bin", name))
+		}
+		owners[name] = t.Name
+	}
+	return nil
 }
 
 func (p *planner) addNamed(name string) error {

@@ -242,6 +242,7 @@ func TestAPlanIsTheSameInAnotherFolder(t *testing.T) {
 func TestBadRequestsAreUsageErrors(t *testing.T) {
 	for _, c := range []struct{ tables, target, want string }{
 		{target("solver", "executable"), "sovler", `did you mean "solver"?`},
+		{target("a", "executable") + target("b", "executable", `output = "tools/a"`), "a", `"a" and "b" both write release/bin/a`},
 		{target("app", "executable", `vendors = ["nvidia"]`), "app", "only for nvidia"},
 		{target("app", "executable", `libs = ["vendor/libgone.a"]`), "", `hipbuild.toml:5:9: library "vendor/libgone.a" does not exist`},
 		{target("app", "executable", `packages = ["nope"]`), "", `package "nope": not found`},

@@ -2,6 +2,7 @@ package build
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -80,16 +81,19 @@ func (w *Workspace) buildPlan(ctx context.Context, plan *planner.Plan, partial b
 		return e.run(ctx)
 	})
 	summary.Records = append(early.Records, summary.Records...)
-	if err != nil {
-		return summary, err
-	}
-	// With one vendor there is nothing to choose at start, so the program is a link.
+	return summary, cmp.Or(err, w.linkPrograms(plan))
+}
+
+// linkPrograms makes bin/NAME a link to each program built for one vendor, where there is nothing to choose at start.
+func (w *Workspace) linkPrograms(plan *planner.Plan) error {
+	var errs []error
 	for _, builds := range programs(plan) {
-		if len(builds) == 1 {
-			err = errors.Join(err, symlink(w.Abs(builds[0].Output), w.ProgramPath(builds[0].Output)))
+		program := w.Abs(builds[0].Output)
+		if _, err := os.Stat(program); err == nil && len(builds) == 1 { // a failed build may lack it
+			errs = append(errs, symlink(program, w.ProgramPath(program)))
 		}
 	}
-	return summary, err
+	return errors.Join(errs...)
 }
 
 // signature covers all that the work depends on besides files and variables, which the runner watches.

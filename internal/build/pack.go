@@ -7,35 +7,21 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hipbuild/hipbuild/internal/jit"
 	"github.com/hipbuild/hipbuild/internal/onefile"
 	"github.com/hipbuild/hipbuild/internal/runner"
 	"github.com/hipbuild/hipbuild/internal/sharedlibs"
 	"github.com/hipbuild/hipbuild/planner"
 )
 
-// packPrograms joins both vendors' builds of a program, each with the project's shared libraries, into one file.
+// packPrograms joins both vendors' builds of a program into one file.
 func (e *execution) packPrograms(ctx context.Context, builds []*planner.Target) error {
 	var parts []onefile.Part
 	for _, t := range builds {
-		if err := e.targets[t.ID].wait(ctx); err != nil {
-			return err
-		}
-		part := onefile.Part{Vendor: t.Vendor, Archs: t.Link.Archs}
-		carried := []*product{e.targets[t.ID]}
-		for _, library := range t.Libraries {
-			if library.Shared && library.Target != "" {
-				carried = append(carried, e.targets[planner.ID{Name: library.Target, Vendor: t.Vendor}])
-			}
-		}
-		vendorDir := path.Join(runner.Build, e.Profile.Name, string(t.Vendor))
-		for _, p := range carried {
-			part.Files = append(part.Files, runner.Input{Name: strings.TrimPrefix(p.Output, vendorDir+"/"), File: p.library.File})
-		}
-		prebuilt, err := e.prebuiltLibraries(ctx, t, e.Abs(vendorDir))
+		part, err := e.partOf(ctx, e.targets[t.ID])
 		if err != nil {
 			return err
 		}
-		part.Files = append(part.Files, prebuilt...)
 		parts = append(parts, part)
 	}
 	program, err := onefile.Pack(ctx, e.r, builds[0].Name, e.NVIDIA.HostCompiler, parts)
@@ -43,6 +29,64 @@ func (e *execution) packPrograms(ctx context.Context, builds []*planner.Target) 
 		return err
 	}
 	return e.r.Write(ctx, program, e.ProgramPath(builds[0].Output))
+}
+
+// partOf is one vendor's program with the files that it looks for near itself.
+func (e *execution) partOf(ctx context.Context, program *product) (onefile.Part, error) {
+	part := onefile.Part{Vendor: program.Vendor, Archs: program.Link.Archs}
+	if err := program.wait(ctx); err != nil {
+		return part, err
+	}
+	vendorDir := e.vendorDir(program.Vendor)
+	carry := func(path string, file runner.Artifact) {
+		part.Files = append(part.Files, runner.Input{Name: strings.TrimPrefix(path, vendorDir+"/"), File: file})
+	}
+	carry(program.Output, program.library.File)
+	for _, library := range program.Libraries {
+		if library.Shared && library.Target != "" {
+			own := e.targets[planner.ID{Name: library.Target, Vendor: program.Vendor}]
+			carry(own.Output, own.library.File)
+		}
+	}
+	if e.r.DryRun() { // the rest is read from the disk
+		return part, nil
+	}
+	for _, name := range program.CodeObjects {
+		paths, err := e.awaitCodeObjects(ctx, e.targets[planner.ID{Name: name, Vendor: program.Vendor}])
+		if err != nil {
+			return part, err
+		}
+		for _, path := range paths {
+			file, err := e.r.Import(ctx, path)
+			if err != nil {
+				return part, err
+			}
+			carry(path, file)
+		}
+	}
+	prebuilt, err := e.prebuiltLibraries(ctx, program.Target, e.Abs(vendorDir))
+	part.Files = append(part.Files, prebuilt...)
+	return part, err
+}
+
+// awaitCodeObjects returns all the files of a code-object target, once they are written.
+func (e *execution) awaitCodeObjects(ctx context.Context, p *product) ([]string, error) {
+	if err := p.wait(ctx); err != nil {
+		return nil, err
+	}
+	dir := path.Join(e.vendorDir(p.Vendor), "code")
+	index, err := jit.ReadIndex(e.Abs(dir), p.Name)
+	if err != nil {
+		return nil, err
+	}
+	var paths []string
+	for _, file := range index.Files() {
+		paths = append(paths, path.Join(dir, file))
+	}
+	if p.Output != "" {
+		paths = append(paths, p.Output)
+	}
+	return paths, nil
 }
 
 // prebuiltLibraries returns the shared libraries that a program finds from
@@ -56,7 +100,7 @@ func (e *execution) prebuiltLibraries(ctx context.Context, t *planner.Target, ve
 			}
 		}
 	}
-	if len(dirs) == 0 || e.r.DryRun() {
+	if len(dirs) == 0 {
 		return nil, nil
 	}
 	needed, err := sharedlibs.Needed(e.Abs(t.Output), sharedlibs.Env{Getenv: func(string) string { return "" }, Exists: e.r.Files().Exists})

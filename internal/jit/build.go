@@ -48,7 +48,7 @@ func Build(ctx context.Context, r *runner.Runner, d driver.Driver, t Target) err
 	}
 	earlier, _ := ReadIndex(r.Abs(dir), index.Name)
 	contents := slices.Concat(loadable, []runner.Artifact{r.Bytes(encoded), r.Bytes(index.encode())})
-	for i, file := range index.files() {
+	for i, file := range index.Files() {
 		if err := r.Write(ctx, contents[i], path.Join(dir, file)); err != nil {
 			return err
 		}

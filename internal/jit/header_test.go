@@ -46,7 +46,7 @@ func newNode(t *testing.T) *node {
 		target := Target{Project: &manifest.Project{}, Manifest: &manifest.Target{}, Vendor: vendor, Selection: sel, Warn: func(string) {}}
 		x.Prebuilt = target.variants(x, true)
 		dir := filepath.Join(n.prefix, "share/hipbuild", string(vendor), "code")
-		for _, file := range x.files() {
+		for _, file := range x.Files() {
 			n.write(filepath.Join(dir, file), string(x.encode()))
 		}
 	}

@@ -189,7 +189,7 @@ func Install(codeDir, name, destDir string) ([]string, error) {
 	}
 	earlier, _ := ReadIndex(destDir, name)
 	var written []string
-	for _, file := range x.files() {
+	for _, file := range x.Files() {
 		data, err := os.ReadFile(filepath.Join(codeDir, file))
 		if err == nil {
 			err = files.WriteAtomic(filepath.Join(destDir, file), data, 0o644)
@@ -202,8 +202,8 @@ func Install(codeDir, name, destDir string) ([]string, error) {
 	return written, x.removeDropped(earlier, destDir)
 }
 
-// files lists the target's files. The index is last: written last, it names no file that is not there yet.
-func (x *Index) files() []string {
+// Files lists the target's files. The index is last: written last, it names no file that is not there yet.
+func (x *Index) Files() []string {
 	var names []string
 	for _, p := range x.Prebuilt {
 		names = append(names, p.File)
@@ -216,8 +216,8 @@ func (x *Index) removeDropped(earlier *Index, dir string) error {
 	if earlier == nil {
 		return nil
 	}
-	kept := x.files()
-	for _, file := range earlier.files() {
+	kept := x.Files()
+	for _, file := range earlier.Files() {
 		if slices.Contains(kept, file) {
 			continue
 		}
