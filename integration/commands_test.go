@@ -171,21 +171,22 @@ func TestBadUsageExits2BeforeAnythingIsMade(t *testing.T) {
 	t.Parallel()
 	p := harness.New(t, hostProject, harness.SharedCache())
 	for command, want := range map[string]string{
-		"biuld":                   `did you mean "build"?`,
-		"build --gpu mi210":       "unknown flag",
-		"build -j many":           "invalid argument",
-		"build -j -1":             "cannot be negative",
-		"build -C nowhere":        "nowhere",
-		"build gret":              `did you mean "greet"?`,
-		"build --gpus mi120":      `did you mean "mi210"`,
-		"build --gpus ,":          "names no GPU",
-		"build --profile relaese": "release",
-		"build --build-dir .":     "holds the project",
-		"clean --build-dir ..":    "holds the project",
-		"run one":                 "not an executable",
-		"run greet 7":             "put --",
-		"test greet":              "not a test",
-		"plan --format yaml":      "text, json and dot",
+		"biuld":                        `did you mean "build"?`,
+		"build --gpu mi210":            "unknown flag",
+		"build -j many":                "invalid argument",
+		"build -j -1":                  "cannot be negative",
+		"build -C nowhere":             "nowhere",
+		"build gret":                   `did you mean "greet"?`,
+		"build --gpus mi120":           `did you mean "mi210"`,
+		"build --gpus ,":               "names no GPU",
+		"build --profile relaese":      "release",
+		"build --build-dir .":          "holds the project",
+		"build --build-dir src/main.c": "not a directory",
+		"clean --build-dir ..":         "holds the project",
+		"run one":                      "not an executable",
+		"run greet 7":                  "put --",
+		"test greet":                   "not a test",
+		"plan --format yaml":           "text, json and dot",
 	} {
 		result := p.Run(strings.Fields(command)...)
 		assert.Equal(t, 2, result.Exit, command)

@@ -150,6 +150,12 @@ func TestAGeneratorThatMisbehavesIsAClearError(t *testing.T) {
 	assert.Equal(t, 1, report.Exit)
 	assert.Contains(t, report.Stderr, "did not write build/numbers.txt")
 
+	p.Replace("hipbuild.toml", `outputs = ["${build}/numbers.txt"]`, `outputs = ["${build}/numbers.txt", "main.c"]`)
+	source := p.Read("main.c")
+	assert.Equal(t, 1, p.TryBuild("numbers").Exit)
+	p.MustRun("clean")
+	assert.Equal(t, source, p.Read("main.c"), "a source named as an output by mistake survives")
+
 	p.Replace("hipbuild.toml", `"sh"`, `"no-such-shell"`)
 	report = p.TryBuild("numbers")
 	assert.Equal(t, 1, report.Exit)

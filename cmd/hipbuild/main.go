@@ -68,7 +68,14 @@ func newRootCommand() *cobra.Command {
 		if *directory == "" {
 			return nil
 		}
-		return os.Chdir(*directory)
+		if err := os.Chdir(*directory); err != nil {
+			return err
+		}
+		dir, err := os.Getwd()
+		if err != nil {
+			return err
+		}
+		return os.Setenv("PWD", dir) // for the programs that run and test start
 	}
 	for _, command := range commands {
 		root.AddCommand(command())

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/hipbuild/hipbuild/gpu"
-	"github.com/hipbuild/hipbuild/internal/diag"
 	"github.com/hipbuild/hipbuild/manifest"
 )
 
@@ -25,14 +24,14 @@ func Clean(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
-	// A manifest that does not load is no reason to refuse.
-	project, _ := manifest.Load(path, manifest.Options{Set: options.Set})
-	if options.Profile != "" && project != nil {
-		if _, err := project.Profile(options.Profile); err != nil {
+	if options.Profile != "" {
+		project, err := manifest.Load(path, manifest.Options{})
+		if err == nil {
+			_, err = project.Profile(options.Profile)
+		}
+		if err != nil {
 			return err
 		}
-	} else if options.Profile != "" && !filepath.IsLocal(options.Profile) {
-		return diag.Usagef("unknown profile %q", options.Profile)
 	}
 	note := func(line string) { fmt.Fprintln(options.Stderr, line) }
 	if _, err := os.Stat(filepath.Join(dir, stateFolder)); err != nil {
@@ -48,7 +47,7 @@ func Clean(ctx context.Context, options Options) error {
 	if options.Profile != "" {
 		return removeAll(dir, profileFiles(dir, options.Profile))
 	}
-	return removeAll(dir, append(generatedFiles(project, dir), builtFiles(dir)...))
+	return removeAll(dir, append(generatedFiles(root, dir), builtFiles(dir)...))
 }
 
 func profileFiles(dir, profile string) []string {
@@ -82,23 +81,6 @@ func builtFiles(dir string) []string {
 	}
 	// The state goes last, so that a clean that is cut short can be repeated.
 	return append(paths, filepath.Join(dir, compileCommandsFile), filepath.Join(dir, stateFolder))
-}
-
-func generatedFiles(project *manifest.Project, dir string) []string {
-	if project == nil {
-		return nil
-	}
-	w := Workspace{Project: project, BuildDir: dir}
-	var paths []string
-	for _, g := range project.Generators {
-		for _, output := range g.Outputs {
-			path := w.Abs(strings.Replace(output, manifest.BuildDir, dir, 1))
-			if info, err := os.Lstat(path); err == nil && !info.IsDir() {
-				paths = append(paths, path)
-			}
-		}
-	}
-	return paths
 }
 
 // removeAll removes paths, and the folders in dir that this leaves empty.

@@ -10,7 +10,10 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/hipbuild/hipbuild/cache"
+	"github.com/hipbuild/hipbuild/internal/files"
 	"github.com/hipbuild/hipbuild/internal/runner"
+	"github.com/hipbuild/hipbuild/manifest"
 	"github.com/hipbuild/hipbuild/planner"
 )
 
@@ -46,7 +49,7 @@ func (e *execution) generate(ctx context.Context, g *planner.Generator) error {
 		Commands: [][]string{g.Command}, InProject: true, Local: true, Uncached: g.Always,
 		Reads:  g.Inputs,
 		Salt:   append([]string{"generate"}, g.Outputs...),
-		Before: func(string) error { return e.clearOutputs(g) },
+		Before: func(string) error { return e.setOutputsAside(g) },
 		Func:   func(_ context.Context, work string) error { return e.collectOutputs(g, work) },
 	}
 	for i := range g.Outputs {
@@ -60,23 +63,40 @@ func (e *execution) generate(ctx context.Context, g *planner.Generator) error {
 		action.Tools = append(action.Tools, tool.Output)
 	}
 	result, err := e.r.Run(ctx, action)
-	if _, shown := errors.AsType[*runner.Failure](err); err != nil && !shown {
-		return fmt.Errorf("generate.%s: %w", g.Name, err)
+	if err != nil {
+		if _, shown := errors.AsType[*runner.Failure](err); !shown && !errors.Is(err, runner.ErrSkipped) {
+			err = fmt.Errorf("generate.%s: %w", g.Name, err)
+		}
+		return errors.Join(err, e.restoreOutputs(g))
 	}
-	for i := 0; err == nil && i < len(g.Outputs); i++ {
-		err = e.r.Write(ctx, result.Files[action.Outputs[i]], g.Outputs[i])
+	for i, output := range g.Outputs {
+		if err := e.keepOutput(ctx, result.Files[action.Outputs[i]], output); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
-// clearOutputs keeps the outputs of an earlier run from passing for this one's.
-func (e *execution) clearOutputs(g *planner.Generator) error {
+// asidePath is where an output's earlier content waits while its generator runs.
+func asidePath(path string) string {
+	return filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".hipbuild-old")
+}
+
+// setOutputsAside keeps the outputs of an earlier run from passing for this
+// one's. They are not removed yet: a slip in `outputs` may name a source.
+func (e *execution) setOutputsAside(g *planner.Generator) error {
 	for _, output := range g.Outputs {
 		path := e.Abs(output)
 		if info, err := os.Lstat(path); err == nil && info.IsDir() {
 			return fmt.Errorf("the output %s is a folder; list the files in it instead", e.shorten(path))
 		}
-		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		var err error
+		if _, absent := os.Lstat(asidePath(path)); absent == nil {
+			err = os.Remove(path) // the half-written work of a build that was killed
+		} else {
+			err = os.Rename(path, asidePath(path))
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 		if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
@@ -84,6 +104,48 @@ func (e *execution) clearOutputs(g *planner.Generator) error {
 		}
 	}
 	return nil
+}
+
+func (e *execution) restoreOutputs(g *planner.Generator) error {
+	var errs []error
+	for _, output := range g.Outputs {
+		if err := os.Rename(asidePath(e.Abs(output)), e.Abs(output)); !errors.Is(err, fs.ErrNotExist) {
+			errs = append(errs, err)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// keepOutput puts an output in place, with the receipt that lets Clean remove it.
+func (e *execution) keepOutput(ctx context.Context, file runner.Artifact, output string) error {
+	if err := e.r.Write(ctx, file, output); err != nil || e.r.DryRun() {
+		return err
+	}
+	if err := os.Remove(asidePath(e.Abs(output))); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	receipt := files.EncodeFields([]string{receiptVersion, output, file.Digest.String()})
+	return e.r.Write(ctx, e.r.Bytes(receipt), filepath.Join(receiptDir(e.BuildDir), cache.Sum([]byte(output)).String()))
+}
+
+const receiptVersion = "generated 1"
+
+func receiptDir(buildDir string) string { return filepath.Join(buildDir, stateFolder, "generated") }
+
+// generatedFiles returns the outputs of generators that still hold what a build put there.
+func generatedFiles(root, buildDir string) []string {
+	w := Workspace{Project: &manifest.Project{Dir: root}, BuildDir: buildDir}
+	view := files.Open("")
+	var paths []string
+	for _, name := range view.List(receiptDir(buildDir)) {
+		data, _ := os.ReadFile(filepath.Join(receiptDir(buildDir), name))
+		if fields := files.DecodeFields(data); len(fields) == 3 && fields[0] == receiptVersion {
+			if digest, err := view.Digest(w.Abs(fields[1])); err == nil && digest.String() == fields[2] {
+				paths = append(paths, w.Abs(fields[1]))
+			}
+		}
+	}
+	return paths
 }
 
 // collectOutputs copies what the command wrote in place to where the runner looks for it.

@@ -4,10 +4,11 @@ package build
 
 import (
 	"context"
-	"errors"
 	"io"
+	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -117,8 +118,11 @@ func resolveBuildDir(root, given string) (string, error) {
 		given = filepath.Join(root, "build")
 	}
 	dir, err := physicalPath(given)
+	if info, absent := os.Stat(dir); err == nil && absent == nil && !info.IsDir() {
+		err = syscall.ENOTDIR
+	}
 	if err != nil {
-		return "", diag.Usagef("cannot use %s as the build folder: %v", given, errors.Unwrap(err))
+		return "", diag.Usagef("cannot use %s as the build folder: %v", given, err)
 	}
 	if root, err = physicalPath(root); err != nil {
 		return "", err

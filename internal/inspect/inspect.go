@@ -3,6 +3,7 @@ package inspect
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -50,8 +51,11 @@ func Files(paths ...string) (*Report, error) {
 func (r *Report) addPacked(path string, data []byte) error {
 	programs, err := onefile.Read(data)
 	for _, program := range programs {
-		for _, packed := range program.Files {
+		for i, packed := range program.Files {
 			file, err := fatbin.Read(packed.Data, nil)
+			if i > 0 && errors.Is(err, fatbin.ErrUnknownFormat) {
+				continue // such as the index of its code objects
+			}
 			if err != nil {
 				return fmt.Errorf("%s/%s: %w", program.Vendor, packed.Path, err)
 			}
