@@ -143,6 +143,12 @@ func TestLaunchHipcc(t *testing.T) {
 	assert.Equal(t, harness.MachineCode(t, p.Path("stock.o")), harness.MachineCode(t, p.Path("app")))
 	p.MustExec("./app")
 
+	p.Write("v.hip", "__attribute__((device)) int v;\n")
+	launched(p, launchLine(hipcc, "-nogpuinc -fPIC -fgpu-rdc -c v.hip")...)
+	p.MustExec("ar", "rcs", "libv.a", "v.o")
+	launched(p, launchLine(hipcc, "-fgpu-rdc -shared libv.a -o libv.so")...)
+	assert.Contains(t, p.MustRun("inspect", "libv.so").Stdout, "gfx90a")
+
 	missing := p.Run(launchLine([]string{"launch", hipcc[0]}, "--offload-arch=gfx1030 stock.o -o other")...)
 	assert.Equal(t, 1, missing.Exit)
 	assert.Contains(t, missing.Stderr, "gfx1030")

@@ -75,6 +75,11 @@ func (cc *clangCompiler) compile(ctx context.Context, c *command, src word, outp
 
 func (cc *clangCompiler) link(ctx context.Context, c *command, objects []string) (product, error) {
 	args := c.linkArgs(objects)
+	isArchive := func(w word) bool { return w.role == linkInput && filepath.Ext(w.text[0]) == ".a" }
+	if cc.isHipcc() && cc.tc.Major < firstWithNewDriver && c.has("-fgpu-rdc") && slices.ContainsFunc(c.words, isArchive) {
+		// HIP 5's hipcc unpacks such archives, so its job list names files that are gone.
+		return product{}, &refusal{reasonOption, "an archive in an old hipcc's device link"}
+	}
 	if !cc.isHipcc() && slices.ContainsFunc(c.sources(), cc.isHIP) {
 		args = append(args, "--hip-link")
 	}
