@@ -123,9 +123,9 @@ func (t *timeline) bars(records []*runner.Record, grain time.Duration) []bar {
 
 func tickStep(span time.Duration) time.Duration {
 	for _, unit := range []time.Duration{time.Millisecond, 100 * time.Millisecond, time.Second, time.Minute, time.Hour} {
-		for _, multiple := range []time.Duration{1, 2, 5, 10, 20} {
-			if span/(unit*multiple) < maxTicks {
-				return unit * multiple
+		for _, multiple := range []int{1, 2, 5, 10, 20} {
+			if step := unit * time.Duration(multiple); span/step < maxTicks {
+				return step
 			}
 		}
 	}
