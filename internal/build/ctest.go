@@ -58,7 +58,10 @@ func (w *Workspace) buildCMakeTests(ctx context.Context, named, ctestArgs []stri
 
 // InstallCMake builds a project with a [cmake] table and runs its own install
 // rules: into prefix, or with two vendors into a folder for each below it.
-func (w *Workspace) InstallCMake(ctx context.Context, prefix string) error {
+func (w *Workspace) InstallCMake(ctx context.Context, prefix string, named []string) error {
+	if len(named) > 0 {
+		return diag.Usagef("a CMake project installs as a whole; name no target")
+	}
 	_, trees, err := w.buildCMake(ctx, allCMakeTargets)
 	for i := 0; err == nil && i < len(trees); i++ {
 		dir := prefix

@@ -47,7 +47,7 @@ func List(items ...string) string {
 
 // Literal keeps s from being read as a list or as part of a generator expression.
 func Literal(s string) string {
-	return strings.NewReplacer("$<", "$<1:$><", ">", "$<ANGLE-R>", ";", "$<SEMICOLON>").Replace(s)
+	return strings.NewReplacer("$<", "$<1:$><", ">", "$<ANGLE-R>", ";", `\$<SEMICOLON>`).Replace(s)
 }
 
 var plainWord = lazyregexp.New(`^[^\s"'\\]+$`)
