@@ -105,6 +105,7 @@ func TestBadManifests(t *testing.T) {
 		{app + "[profile.a]\ninherits = \"b\"\n[profile.b]\ninherits = \"a\"", "7:12", "cycle: a -> b -> a", ""},
 		{app + "[profile.a]\ninherits = \"relase\"", "5:12", "unknown profile", `"release"`},
 		{app + "[device.d]\narch = \"gfx942\"\nchiplets = 0", "6:12", "above zero", ""},
+		{app + "[slurm]\nnodes = \"1,000\"", "5:9", "whole number", "digits"},
 		{app + "[cache]\nmax-size = \"big\"", "5:12", "not a size", "20G"},
 		{app + "[cmake]", "4:2", "cannot have both", "remove"},
 		{"[cmake]\nsource = \"src\"", "2:10", "no CMakeLists.txt", "source"},

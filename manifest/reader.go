@@ -5,6 +5,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/hipbuild/hipbuild/internal/lazyregexp"
@@ -72,7 +73,11 @@ func (r *reader) number(n *tomldoc.Node) int {
 	if n == nil {
 		return 0
 	}
-	value, _ := n.Value.(int64)
+	value, err := strconv.ParseInt(r.text(n), 10, 32)
+	if err != nil || value <= 0 {
+		r.fail(n, "write digits alone, as in 4", "%q takes a whole number above zero, not %q", n.Name, r.text(n))
+		return 0
+	}
 	return int(value)
 }
 

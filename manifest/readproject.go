@@ -13,7 +13,7 @@ import (
 )
 
 var (
-	projectName = lazyregexp.New(`^[^/\\\pC.][^/\\\pC]*$`)
+	projectName = lazyregexp.New(`^[^/\\\p{Cc}.][^/\\\p{Cc}]*$`)
 	version     = lazyregexp.New(`^\d+(\.\d+){0,3}$`)
 	slurmTime   = lazyregexp.New(`^(\d+-)?\d+(:\d+){0,2}$|^(?i:unlimited|infinite)$`)
 	url         = lazyregexp.New(`^[A-Za-z][A-Za-z0-9+.-]*://`)

@@ -63,6 +63,7 @@ func TestManifestsAsPeopleSaveThem(t *testing.T) {
 		"defines as flags":      with(`"CUTOFF`, `"-DCUTOFF`),
 		"underscores":           with("public-includes", "public_includes"),
 		"capitals":              with(`kind = "code-object"`, `Kind = "Code_Object"`),
+		"number in quotes":      with("nodes = 4", `nodes = "4"`),
 		"bare standard":         with(`"c++20"`, "20"),
 		"backslashes":           with(forces, `"src\forces\**\*.hip", ".\src\tables.cpp"`),
 		"doubled backslashes":   with(forces, `"src\\forces\\**\\*.hip", 'src\tables.cpp'`),

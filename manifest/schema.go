@@ -38,7 +38,7 @@ func (w schemaWriter) describe(k *key, prefix string) object {
 	case text, filePath:
 		s = object{"type": "string"}
 	case number:
-		s = object{"type": "integer", "minimum": 1}
+		s = object{"anyOf": []object{{"type": "integer", "minimum": 1}, {"type": "string", "pattern": "^[1-9][0-9]*$"}, fromOption}}
 	case scalar:
 		s = object{"type": []string{"string", "integer"}}
 	case boolean:

@@ -30,7 +30,7 @@ func (r *reader) checkShape(n *tomldoc.Node, k *key, where string) {
 	case text, filePath:
 		r.expect(isText, n, "a string", "write one value, in quotes")
 	case number:
-		r.expect(isWhole && whole > 0 && whole < 1<<31, n, "a whole number above zero", "write it without quotes, as in 4")
+		r.expect(isText || isWhole && whole > 0, n, "a whole number above zero", "")
 	case scalar:
 		r.expect(isText || isWhole, n, "a string or a whole number", "")
 	case boolean:
