@@ -1,0 +1,108 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"log"
+	"slices"
+	"strings"
+	"time"
+)
+
+// settle is how long hipbuild distrusts a new file's stat.
+const settle = 2100 * time.Millisecond
+
+func (b *bench) rdc() {
+	wrapperJobs := tool{name: "wrapper-jobs", flags: []string{fmt.Sprint("LDFLAGS=-Wl,--wrapper-jobs=", b.jobs)}}
+	all := b.enter(modestProject(18, "amd"), withManifest, withLaunch, plain, ccache, sccache, wrapperJobs)
+	defer stopAll(all)
+	b.row("Cold, 18 RDC sources in an archive", all, (*contender).cold, b.runs)
+	b.row("Edit host code in one of them", all, (*contender).editHost, b.runs)
+	time.Sleep(settle)
+	b.row("All 18 from the launcher's cache", []*contender{all[1], all[3]}, (*contender).recompileFromCache, 3*b.runs)
+	b.row("Add a fourth arch", all, (*contender).addArch, b.runs)
+}
+
+func (b *bench) rocprim() {
+	all := b.enter(sortProject(), withManifest, plain, ccache, sccache)
+	defer stopAll(all)
+	b.row("Cold, one source with two rocPRIM sorts", all, (*contender).cold, b.runs)
+	b.row("Edit host code in it", all, (*contender).editHost, b.runs)
+}
+
+func (b *bench) checkout() {
+	all := b.enter(modestProject(6, "amd"), withManifest, ccache, sccache)
+	defer stopAll(all)
+	for _, c := range all {
+		c.cold()
+	}
+	b.row("Fresh checkout of 6 sources, warm cache, configure included", all, (*contender).freshCheckout, b.runs)
+}
+
+func (b *bench) nvidia() {
+	threads := tool{name: "nvcc --threads", flags: []string{fmt.Sprint("HIPFLAGS=--threads ", b.jobs)}}
+	all := b.enter(modestProject(6, "nvidia"), withManifest, plain, threads)
+	b.row("Cold, NVIDIA, 6 sources, two archs", all, (*contender).cold, b.runs)
+	b.row("Edit host code in one of them", all, (*contender).editHost, b.runs)
+}
+
+func (b *bench) noop() {
+	all := b.enter(wideProject(2000), withManifest, plain)
+	for _, c := range all {
+		c.cold()
+		time.Sleep(settle)
+		c.build()
+	}
+	b.row("No-op, 2,000 sources", all, func(c *contender) time.Duration { return c.build() }, 7*b.runs)
+}
+
+type result struct {
+	*contender
+	times []time.Duration
+}
+
+func (r *result) median() time.Duration { return slices.Sorted(slices.Values(r.times))[len(r.times)/2] }
+
+func (r *result) String() string { return r.name + " " + seconds(r.median()) }
+
+func seconds(d time.Duration) string {
+	if d < time.Second {
+		return fmt.Sprintf("%d ms", d.Round(time.Millisecond).Milliseconds())
+	}
+	return fmt.Sprintf("%.1f s", d.Seconds())
+}
+
+// row measures in rounds, so that a drift in the machine's speed reaches all alike.
+func (b *bench) row(name string, all []*contender, work func(*contender) time.Duration, runs int) {
+	measure := func(r *result) {
+		r.times = append(r.times, work(r.contender))
+		log.Printf("%s: %s: %s", name, r.name, seconds(r.times[len(r.times)-1]))
+	}
+	var ours, peers []*result
+	for _, c := range all {
+		r := &result{contender: c}
+		if measure(r); c.manifest || c.launch {
+			ours = append(ours, r)
+		} else {
+			peers = append(peers, r)
+		}
+	}
+	byTime := func(a, b *result) int { return cmp.Compare(a.median(), b.median()) }
+	slices.SortFunc(peers, byTime)
+	for range runs - 1 {
+		for _, r := range append(slices.Clone(ours), peers[0]) {
+			measure(r)
+		}
+	}
+	slices.SortFunc(peers, byTime)
+	var others []string
+	for _, r := range peers[1:] {
+		others = append(others, r.String())
+	}
+	cells := []string{name, peers[0].String(), strings.Join(others, ", "), "", "", "", ""}
+	for _, r := range ours {
+		at := map[bool]int{true: 3, false: 5}[r.manifest]
+		cells[at], cells[at+1] = seconds(r.median()), fmt.Sprintf("%.2fx", peers[0].median().Seconds()/r.median().Seconds())
+	}
+	fmt.Println("| " + strings.Join(cells, " | ") + " |")
+}
