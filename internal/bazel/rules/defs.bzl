@@ -106,15 +106,15 @@ def _split_nvcc(ctx, kind, subject, name, inputs, command, output):
     script = ctx.attr.toolchain[HipToolchainInfo].steps
 
     def step(mnemonic, part, flags, earlier, result):
-        words = ["bash", script.path, part, result.path] + [d.path for d in earlier] + ["--"] + flags + ["--"] + command
+        words = ["bash", script.path, part, result.path] + [f.path for f in earlier] + ["--"] + flags + ["--"] + command
         _run(ctx, mnemonic, "%s (%s)" % (subject, part), inputs + earlier + [script], [result], [words])
         return result
 
     first = []
     if kind == "Compile":
-        first.append(step("HipPreprocess", "first", [], [], ctx.actions.declare_directory(_scratch(ctx, name + ".first"))))
+        first.append(step("HipPreprocess", "first", [], [], ctx.actions.declare_file(_scratch(ctx, name + ".first.tar"))))
     parts = [
-        step("HipDevice" + kind, arch, flags, first, ctx.actions.declare_directory(_scratch(ctx, "%s.%s" % (name, arch))))
+        step("HipDevice" + kind, arch, flags, first, ctx.actions.declare_file(_scratch(ctx, "%s.%s.tar" % (name, arch))))
         for arch, flags in ctx.attr.archs.items()
     ]
     step("HipHostCompile", "last", [], first + parts, output)

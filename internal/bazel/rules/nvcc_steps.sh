@@ -5,9 +5,10 @@
 #   nvcc_steps.sh PART RESULT [EARLIER...] -- [FLAG...] -- NVCC ARGS...
 #
 # PART is "first" (the jobs before any arch's), an arch, or "last" (fatbinary and
-# the host compiler). RESULT is a folder for the part's files or, for "last", the
-# command's output. EARLIER are the folders of the parts before it. FLAGs are
-# added to the arch's preprocessor.
+# the host compiler). RESULT is a tar file of what the part made or, for "last",
+# the command's output. EARLIER are the results of the parts before it. FLAGs are
+# added to the arch's preprocessor. Tar files, since not every Remote Execution
+# server takes a folder as an output.
 set -euo pipefail
 shopt -s nullglob
 part=$1 result=$2 earlier=() flags=()
@@ -20,9 +21,9 @@ shift
 work=$result.work
 rm -rf "$work" && mkdir -p "$work"
 trap 'rm -rf "$work"' EXIT
-for folder in "${earlier[@]}"; do
-  for file in "$folder"/*; do ln -sf "$PWD/$file" "$work"; done
-done
+for archive in "${earlier[@]}"; do tar -xmf "$archive" -C "$work" --no-same-owner; done
+declare -A given
+for file in "$work"/*; do given[$file]=1; done
 jobs=$("$@" --dryrun --keep --keep-dir "$work" 2>&1) || { echo "$jobs" >&2 && exit 1; }
 
 # An arch's jobs start at its preprocessor, and cicc, which follows, names it.
@@ -55,7 +56,6 @@ $ran || { echo "nvcc has no jobs for '$part'; CUDA 12 or later is needed" >&2 &&
 [[ $part != last ]] || exit 0
 
 # Preprocessed text is large, and no later part reads it.
-mkdir -p "$result"
 for file in "$work"/*; do
-  [[ -L $file || $file == *.ii ]] || mv "$file" "$result"
-done
+  [[ $file == *.ii || -n ${given[$file]:-} ]] || echo "${file##*/}"
+done | tar -cf "$result" -C "$work" --mtime=@0 --owner=0 --group=0 --numeric-owner --mode=644 --verbatim-files-from -T -
