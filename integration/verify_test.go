@@ -65,6 +65,11 @@ func TestVerifyAppliesHIPsRulesToEveryBundle(t *testing.T) {
 	b.expect("mixed --gpus mi100", 0)
 	b.expect("mixed --gpus mi210", 1, "in 1 of its 2 modules; only gfx908")
 	b.expect("libmixed.a --gpus mi210", 1, "in narrow.o; only gfx908")
+
+	b.clang(19, "-c k.hip --cuda-device-only --no-gpu-bundle-output --offload-arch=gfx90a:xnack+ -o k.co")
+	b.MustExec(harness.LLVMTool(t, 19, "clang-offload-bundler"),
+		"-type=o", "-targets=hipv4-amdgcn-amd-amdhsa--gfx90a", "-input=k.co", "-output=mislabelled")
+	b.expect("mislabelled --gpus mi210", 1, "labelled gfx90a that was built for gfx90a:xnack+")
 }
 
 func TestVerifyFollowsASharedLibraryThatLacksTheArch(t *testing.T) {
@@ -126,7 +131,7 @@ func TestVerifyFindsKernelsWithoutCode(t *testing.T) {
 	b.expect("libk.a --gpus mi210", 0)
 }
 
-// scripts/nvidia-verdicts.sh holds these rules against a real GPU.
+// scripts/nvidia-verdicts.sh compares such verdicts with what a real GPU does.
 func TestVerifyAppliesCUDAsRules(t *testing.T) {
 	b := newVerifyBench(t)
 	b.Write("only.h", "#if __CUDA_ARCH__ != 800\n#define EXTRA\n#endif")

@@ -128,9 +128,12 @@ func (c *check) relink(inputs []*fatbin.Module) bool {
 		}
 		images = append(images, image)
 	}
+	c.picked = append(c.picked, images...)
+	isPTX := func(image *fatbin.Image) bool { return image.Format == fatbin.PTX }
 	for _, image := range images {
-		c.picked = append(c.picked, image)
-		c.uses = appendNew(c.uses, Use{File: c.name, Target: image.Target, Kind: gpu.JIT})
+		if isPTX(image) || !slices.ContainsFunc(images, isPTX) { // beside PTX, a cubin is only linked in
+			c.uses = appendNew(c.uses, Use{File: c.name, Target: image.Target, Kind: gpu.JIT})
+		}
 	}
 	return images != nil
 }
