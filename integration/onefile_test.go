@@ -3,6 +3,8 @@ package integration
 import (
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -58,6 +60,14 @@ func TestOneFileCarriesBothVendorsAndTheirLibraries(t *testing.T) {
 	for _, vendor := range []string{"amd", "nvidia"} {
 		assert.Equal(t, harness.Result{Stdout: vendor + " a b", Exit: 2}, p.Exec("env", "HIPBUILD_VENDOR="+vendor, app, "a b"))
 	}
+	// 64 ranks on three nodes, none of which has unpacked it yet.
+	srun := slices.Concat(harness.StartSlurm(t).Env, []string{
+		"HIPBUILD_VENDOR=amd", "TMPDIR=" + t.TempDir(), "srun", "--quiet", "--nodes=3", "--ntasks=64", "--overcommit", app, "rank\n",
+	})
+	ranks := p.Exec("env", srun...)
+	assert.Equal(t, 2, ranks.Exit, ranks.Stderr)
+	assert.Equal(t, strings.Repeat("amd rank\n", 64), ranks.Stdout)
+
 	hidden := p.Exec("env", "ROCR_VISIBLE_DEVICES=", "CUDA_VISIBLE_DEVICES=", app)
 	assert.Equal(t, 1, hidden.Exit)
 	assert.Regexp(t, `(?s)no usable GPU.*gfx90a.*sm_80.*found:`, hidden.Stderr)

@@ -68,7 +68,7 @@ func TestVerifyAppliesHIPsRulesToEveryBundle(t *testing.T) {
 
 	b.clang(19, "-c k.hip --cuda-device-only --no-gpu-bundle-output --offload-arch=gfx90a:xnack+ -o k.co")
 	b.MustExec(harness.LLVMTool(t, 19, "clang-offload-bundler"),
-		"-type=o", "-targets=hipv4-amdgcn-amd-amdhsa--gfx90a", "-input=k.co", "-output=mislabelled")
+		"-type=o", "-targets=host-x86_64-unknown-linux-gnu,hipv4-amdgcn-amd-amdhsa--gfx90a", "-input=/dev/null", "-input=k.co", "-output=mislabelled")
 	b.expect("mislabelled --gpus mi210", 1, "labelled gfx90a that was built for gfx90a:xnack+")
 }
 

@@ -1,13 +1,13 @@
 package bazel
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/driver"
 	"github.com/hipbuild/hipbuild/internal/includes"
+	"github.com/hipbuild/hipbuild/internal/lazyregexp"
 	"github.com/hipbuild/hipbuild/planner"
 )
 
@@ -99,7 +99,7 @@ func (*exporter) quoteFolder(vendor gpu.Vendor, s *driver.Settings, dir string) 
 	return []string{"-iquote" + dir}
 }
 
-var nvccOutputMode = regexp.MustCompile(`^-d?c$`)
+var nvccOutputMode = lazyregexp.New(`^-d?c$`)
 
 // addCodeObject exports the file that `output` names, with each parameter's default.
 func (e *exporter) addCodeObject(t *planner.Target) bool {

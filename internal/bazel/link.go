@@ -4,12 +4,12 @@ import (
 	"context"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/driver"
+	"github.com/hipbuild/hipbuild/internal/lazyregexp"
 	"github.com/hipbuild/hipbuild/internal/linkinputs"
 	"github.com/hipbuild/hipbuild/internal/runner"
 	"github.com/hipbuild/hipbuild/manifest"
@@ -128,7 +128,7 @@ func (e *exporter) libraryLabels(t *planner.Target) (labels []string) {
 	return labels
 }
 
-var sharedLibrary = regexp.MustCompile(`\.so(\.\d+)*$`)
+var sharedLibrary = lazyregexp.New(`\.so(\.\d+)*$`)
 
 // prebuiltFiles lists the libraries that t takes from the project's folders, by path or by name.
 func (e *exporter) prebuiltFiles(t *planner.Target) (found []string) {

@@ -6,13 +6,13 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/includescan"
+	"github.com/hipbuild/hipbuild/internal/lazyregexp"
 	"github.com/hipbuild/hipbuild/internal/runner"
 	"github.com/hipbuild/hipbuild/internal/toolchain"
 	"github.com/hipbuild/hipbuild/manifest"
@@ -124,7 +124,7 @@ type command struct {
 	forced  []string // headers that it includes before the source
 }
 
-var folderOption = regexp.MustCompile(`^(-I|-L|-isystem|-iquote|-idirafter)(.*)$`)
+var folderOption = lazyregexp.New(`^(-I|-L|-isystem|-iquote|-idirafter)(.*)$`)
 
 // relocate rewrites the paths in a command that was meant to run in the project's folder.
 func (e *exporter) relocate(vendor gpu.Vendor, words []string) (c command) {
@@ -172,9 +172,11 @@ func (e *exporter) fileIn(word string) (prefix, file string) {
 }
 
 // filePrefix matches what precedes a path in "@flags.txt" or "-Wl,--version-script=api.map".
-var filePrefix = regexp.MustCompile(`^(@|-T|-include|-[^DU].*[=,])$`)
+var filePrefix = lazyregexp.New(`^(@|-T|-include|-[^DU].*[=,])$`)
 
-func namesFile(prefix string) bool { return filePrefix.MatchString(prefix) && !strings.HasSuffix(prefix, "soname=") }
+func namesFile(prefix string) bool {
+	return filePrefix.MatchString(prefix) && !strings.HasSuffix(prefix, "soname=")
+}
 
 // searchPlaces returns the folders that stand for dir in an action.
 func (e *exporter) searchPlaces(vendor gpu.Vendor, c *command, dir string) []string {
@@ -257,4 +259,4 @@ func (e *exporter) headers(t *planner.Target, sources []string, c command) []str
 	return slices.DeleteFunc(slices.Compact(labels), func(label string) bool { return onlySources[label] })
 }
 
-var includedName = regexp.MustCompile(`include\s*["<](?:[^">\n]*/)?([^">\n/]+)`)
+var includedName = lazyregexp.New(`include\s*["<](?:[^">\n]*/)?([^">\n/]+)`)

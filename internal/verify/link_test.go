@@ -1,0 +1,36 @@
+package verify
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/hipbuild/hipbuild/gpu"
+)
+
+func TestALinkIsCheckedOncePerTarget(t *testing.T) {
+	selection, err := gpu.Resolve(gpu.SplitList("mi210 mi250x gfx1100 gfx11-generic amdgcnspirv a100 compute_80"), nil, nil, nil)
+	require.NoError(t, err)
+	var picked []gpu.Target
+	for _, vendor := range selection.Vendors() {
+		for _, device := range linkDevices(selection, vendor) {
+			target, _, _ := gpu.Pick(device, selection.Targets)
+			picked = append(picked, target)
+		}
+	}
+	assert.ElementsMatch(t, selection.Targets, picked)
+}
+
+func TestAFormatFromTheFutureDoesNotFailALink(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "linked")
+	_, err := checkLinked(path, "app", nil)
+	require.ErrorIs(t, err, os.ErrNotExist)
+
+	require.NoError(t, os.WriteFile(path, append([]byte("CCOB\x09"), make([]byte, 64)...), 0o644))
+	warning, err := checkLinked(path, "app", nil)
+	require.NoError(t, err)
+	assert.Equal(t, "app was not verified: compressed offload bundle of version 9; versions 1 to 3 are known", warning)
+}
