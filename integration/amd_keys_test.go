@@ -171,15 +171,15 @@ func TestKeyHasWhatHipccAddsFromTheEnvironment(t *testing.T) {
 	p.Replace("hipbuild.toml", "executable", "static") // Debian's hipcc links only with its own clang
 	base := slices.Clone(p.Env)
 	for _, c := range []struct {
-		clang         int
-		value, reason string
-	}{{19, "2", "it has no earlier result in this build folder"}, {19, "3", "argument VALUE=3 is new"}, {22, "3", "argument " + harness.LLVMTool(t, 22, "clang") + " is new"}} {
+		clang int
+		value string
+	}{{19, "2"}, {19, "3"}, {22, "3"}} {
 		// Debian's hipcc knows its clang by one name only.
 		dir := p.Path(fmt.Sprint("llvm-", c.clang))
 		p.MustExec("mkdir", "-p", dir)
 		p.MustExec("ln", "-sf", harness.LLVMTool(t, c.clang, "clang++"), dir+"/clang++-15")
 		p.Env = append(slices.Clone(base), "HIP_PLATFORM=amd", "HIP_CLANG_PATH="+dir, "HIPCC_COMPILE_FLAGS_APPEND=-DVALUE="+c.value)
-		assert.Contains(t, reasonsOf(p.Build(), "front-end"), c.reason)
+		assert.Regexp(t, fmt.Sprintf(`%s/clang -cc1 .* VALUE=%s `, harness.AMD(t, c.clang).BinDir, c.value), p.Build("-v").Stderr)
 	}
 }
 

@@ -105,9 +105,10 @@ func TestPrecompiledHeadersLeaveTheCodeAlone(t *testing.T) {
 		settings, extra string
 	}{
 		{19, "", precompileLateStarters},
-		{19, "rdc = true\nflags = ['-O2', '-ffast-math', '-g']", ""},
+		{19, "rdc = true\nflags = ['-O2', '-ffast-math', '-g', '-UNDEBUG', '-Werror']", ""},
 		{22, "rdc = true\nlto = true", ""},
-		{22, "flags = ['-O0', '-UNDEBUG']", ""},
+		{22, "flags = ['-O1', '-UNDEBUG', '-Werror']", ""},
+		{19, "flags = ['-O0', '-UNDEBUG']", ""},
 	} {
 		t.Run(fmt.Sprint(c.clang, c.settings), func(t *testing.T) {
 			t.Parallel()

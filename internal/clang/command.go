@@ -89,7 +89,7 @@ func (d *Driver) offloadFlags(c driver.Codegen) []string {
 		args = append(args, "-foffload-lto="+ltoMode(c))
 	}
 	if c.Compress {
-		args = append(args, "--offload-compress")
+		args = append(args, mayGoUnused("--offload-compress")...)
 	}
 	return args
 }

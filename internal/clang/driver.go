@@ -69,19 +69,14 @@ func (d *Driver) runsWhole(label runner.Label, err error) bool {
 }
 
 // whole runs a stock command. It is never cached, since clang lists the headers
-// of the host pass alone. Its output goes to a lasting folder, because flags
-// such as -gsplit-dwarf and --coverage write files beside it.
+// of the host pass alone.
 func (d *Driver) whole(ctx context.Context, label runner.Label, command []string, name string, inputs []runner.Input) (runner.Artifact, error) {
-	output := d.r.Abs(filepath.Join(runner.Build, "objects", digestOf(label.ID())[:16], name))
 	a := &runner.Action{
 		Label:    label.With(runner.WholeDriver, label.Arch, label.Step),
-		Commands: [][]string{append(slices.Clone(command), "-o", output)}, InProject: true,
+		Commands: [][]string{append(slices.Clone(command), "-o", inWork("out"))}, InProject: true,
 		Inputs: inputs, Outputs: []string{"out"}, Uncached: true,
-		Before: func(string) error { return os.MkdirAll(filepath.Dir(output), 0o777) },
-		Func: func(_ context.Context, work string) error {
-			return os.Rename(output, filepath.Join(work, "out"))
-		},
 	}
+	d.host.KeepSideFiles(a, "out", name)
 	return d.output(ctx, d.withResponseFile(a), "out")
 }
 

@@ -122,6 +122,7 @@ func (d *Driver) Link(ctx context.Context, link driver.Link) (runner.Artifact, e
 		}
 	}
 	operands := l.operands(link)
+	link.Compress = link.Compress && d.stockCompresses(link.Codegen)
 	if link.RDC && !link.Legacy {
 		// Else clang 19 drops the device code of archives, where no object has any.
 		operands = slices.Concat([]string{"-Wl,--whole-archive"}, operands, []string{"-Wl,--no-whole-archive"})

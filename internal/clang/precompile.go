@@ -37,6 +37,9 @@ func (c *compilation) precompiled(ctx context.Context, a *runner.Action, s sourc
 		return nil, nil
 	}
 	names := prefix.Headers
+	if a.Arch != "" && wrapped && showsFunctionOrder(s.job) {
+		names = nil
+	}
 	if wrapped {
 		names = append([]string{hipWrapper}, names...)
 	}
@@ -55,6 +58,21 @@ func (c *compilation) precompiled(ctx context.Context, a *runner.Action, s sourc
 		Commands: [][]string{args}, Discover: a.Discover, Prelude: withoutSummary(result.Output),
 		Inputs: append(slices.Clone(a.Inputs), runner.Input{Name: pchName, File: file}),
 	}, nil
+}
+
+// showsFunctionOrder reports whether a device pass may keep, and call, the
+// functions that HIP's header always defines, such as __assert_fail. They come
+// out of a precompiled file in another order, which would move the calls'
+// offsets. The wrapper's own two have one body, so their order never shows.
+func showsFunctionOrder(j job) bool {
+	asserts := true
+	for i, arg := range j[1:] {
+		if name, _, _ := strings.Cut(arg, "="); name == "NDEBUG" && (j[i] == "-D" || j[i] == "-U") {
+			asserts = j[i] == "-U"
+		}
+	}
+	level := joinedValue(j, "-O")
+	return level == "" || level == "0" || asserts && slices.Contains(j, "-fgpu-rdc")
 }
 
 // precompileCommand is the job without all that belongs to one source, and

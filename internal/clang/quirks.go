@@ -2,6 +2,8 @@ package clang
 
 import (
 	"strings"
+
+	"github.com/hipbuild/hipbuild/internal/driver"
 )
 
 // What differs between versions of clang, as seen on 19 and 22:
@@ -15,6 +17,8 @@ import (
 //	           directly, or --save-temps, changes kernels      the wrapper link
 //	19         the wrapper searches an archive only for an     deviceLinkNew keeps
 //	           arch that some object has, and says nothing     all members then
+//	19         the wrapper hands -compress to the host's       stockCompresses
+//	           linker, which fails
 //	to 20      entries lie in hip_offloading_entries           entrySections
 //	from 21    they lie in llvm_offload_entries                entrySections
 //	all        --override-image drops xnack and sramecc from   registration swaps
@@ -29,7 +33,17 @@ var (
 )
 
 // unitFlags pin the ID that keeps one source's static symbols from another's.
-func unitFlags(id string) []string { return []string{"-cuid=" + id, "-Xclang", "-cuid=" + id} }
+func unitFlags(id string) []string { return append(mayGoUnused("-cuid="+id), "-Xclang", "-cuid="+id) }
+
+// mayGoUnused spares a flag of ours the driver's warning, which -Werror would make fatal.
+func mayGoUnused(flag string) []string {
+	return []string{"--start-no-unused-arguments", flag, "--end-no-unused-arguments"}
+}
+
+// stockCompresses reports whether the driver itself can compress in this link.
+func (d *Driver) stockCompresses(c driver.Codegen) bool {
+	return d.tc.Major >= 20 || !c.RDC || c.Legacy
+}
 
 // wrapperTools are the programs that the linker wrapper starts.
 func (d *Driver) wrapperTools() (tools []string) {
