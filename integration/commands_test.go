@@ -143,8 +143,9 @@ func TestASettledBuildWritesNothingYetSeesEveryChange(t *testing.T) {
 
 func TestNamedTargetsBuildOnlyWhatTheyNeed(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, hostProject, harness.SharedCache())
-	p.Build("one")
+	p := harness.New(t, hostProject)
+	p.Env = append(p.Env, "HIPBUILD_LOG=debug")
+	assert.Regexp(t, `\[DEBUG\] hipbuild: .*lib/one.c`, p.Build("one").Stderr)
 
 	assert.FileExists(t, p.Path("build/release/amd/lib/libone.a"))
 	assert.NoFileExists(t, p.Path("build/release/amd/lib/libtwo.so"))

@@ -86,7 +86,9 @@ func TestASecondCheckoutTakesGeneratedFilesFromTheCache(t *testing.T) {
 	first.Build()
 	second := harness.New(t, generatedProject, harness.CacheOf(first))
 
-	assert.Empty(t, second.Build("--build-dir", "elsewhere").Ran())
+	report := second.Build("--build-dir", "elsewhere")
+	assert.Empty(t, report.Ran())
+	assert.Contains(t, report.Stdout, `"subject": "elsewhere/gen/sum.c"`)
 	assert.Equal(t, "int sum = 3;\n", second.Read("elsewhere/gen/sum.c"))
 }
 

@@ -17,7 +17,6 @@ import (
 	"github.com/hipbuild/hipbuild/internal/runner"
 	"github.com/hipbuild/hipbuild/internal/slurm"
 	"github.com/hipbuild/hipbuild/internal/trace"
-	"github.com/hipbuild/hipbuild/internal/ui"
 	"github.com/hipbuild/hipbuild/manifest"
 	"github.com/hipbuild/hipbuild/planner"
 )
@@ -172,7 +171,7 @@ func (w *Workspace) do(ctx context.Context, options runner.Options, work func(co
 func (w *Workspace) writeTimelines(summary runner.Summary, outputs []Output) error {
 	if w.options.TraceFile != "" || w.options.ReportFile != "" {
 		for _, record := range summary.Records {
-			record.Subject = ui.Options{Root: w.Project.Dir, BuildDir: w.BuildDir}.Relative(record.Subject)
+			record.Subject = w.options.Display.Relative(record.Subject)
 		}
 	}
 	page := report.Build{Project: w.Project.Name, Profile: w.Profile.Name, Records: summary.Records}

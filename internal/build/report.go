@@ -73,7 +73,7 @@ func (w *Workspace) newReport(summary runner.Summary, outputs []Output, err erro
 
 // shownLabel names a generated source by its path.
 func (w *Workspace) shownLabel(label runner.Label) runner.Label {
-	label.Subject = w.shorten(w.expand(label.Subject))
+	label.Subject = w.options.Display.Relative(label.Subject)
 	return label
 }
 

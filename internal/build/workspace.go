@@ -83,8 +83,8 @@ func Open(ctx context.Context, options Options) (*Workspace, error) {
 	if w.cacheOptions, err = cacheconfig.Resolve(w.Project.Cache); err != nil {
 		return nil, err
 	}
-	options.Display.Root, options.Display.BuildDir = w.Project.Dir, w.BuildDir
-	w.Progress = ui.New(options.Stderr, options.Display)
+	w.options.Display.Root, w.options.Display.BuildDir = w.Project.Dir, w.BuildDir
+	w.Progress = ui.New(options.Stderr, w.options.Display)
 	w.cacheOptions.Warn = w.Progress.Warn
 	w.Files = files.Open(filepath.Join(w.cacheOptions.Dir, "memo"))
 	if w.GPUs, err = w.selectGPUs(ctx); err != nil {
