@@ -122,13 +122,15 @@ func TestVerifyFindsKernelsWithoutCode(t *testing.T) {
 	b.expect("unregistered --gpus mi100,mi210", 0)
 
 	// clang 19 links this without a word, and without device code.
-	const rdc = " -fgpu-rdc --offload-new-driver" + archs
-	b.clang(19, "-c k.hip -DENTRY=run"+rdc)
-	b.MustExec("ar", "rc", "libk.a", "k.o")
 	b.clang(19, "-c main.cpp")
-	b.clang(19, "--hip-link main.o libk.a -o lost"+rdc)
-	b.expect("lost --gpus mi210", 1, "lost has lost its device code", "--whole-archive")
-	b.expect("libk.a --gpus mi210", 0)
+	for _, flags := range []string{"", "-flto", "-flto -s"} {
+		rdc := " -fgpu-rdc --offload-new-driver " + flags + archs
+		b.clang(19, "-c k.hip -DENTRY=run"+rdc)
+		b.MustExec(harness.LLVMTool(t, 19, "llvm-ar"), "rc", "libk.a", "k.o")
+		b.clang(19, "--hip-link main.o libk.a -o lost"+rdc)
+		b.expect("lost --gpus mi210", 1, "lost has lost its device code", "--whole-archive")
+		b.expect("libk.a --gpus mi210", 0)
+	}
 }
 
 // scripts/nvidia-verdicts.sh compares such verdicts with what a real GPU does.

@@ -44,7 +44,8 @@ type File struct {
 // Linked reports whether the dynamic loader takes the file.
 func (f *File) Linked() bool { return f.Kind == "program" || f.Kind == "shared library" }
 
-// Registration is a kernel that host code names.
+// Registration is a kernel that host code names. An empty name stands for
+// kernels that the host can launch, and of which no other trace is left.
 type Registration struct{ Vendor, Name string }
 
 // Module is a set of images of which a runtime or a device link picks one per

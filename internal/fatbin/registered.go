@@ -34,7 +34,7 @@ func registrations(f *elfFile, modules []Module) []Registration {
 			}
 		}
 	}
-	if !hasNVIDIA && (len(modules) > 0 || f.callsHIP()) {
+	if !hasNVIDIA && len(modules) > 0 {
 		for _, name := range stubs {
 			guesses[name] = amd
 		}
@@ -42,6 +42,10 @@ func registrations(f *elfFile, modules []Module) []Registration {
 	found := map[Registration]bool{}
 	for _, name := range tableKernels(f) {
 		found[Registration{amd, name}] = true
+	}
+	// Where all device code was dropped, LTO drops the names too. Only launch stubs call this function.
+	if len(modules) == 0 && len(found) == 0 && f.imports("__hipPopCallConfiguration") {
+		found[Registration{Vendor: amd}] = true
 	}
 	references := hostReferences(f)
 	if len(guesses) > 0 || references != nil {
@@ -66,9 +70,11 @@ func withoutUnit(name string) string {
 	return name
 }
 
-func (f *elfFile) callsHIP() bool {
-	for s := range f.named(".dynstr") {
-		return bytes.Contains(s.data, []byte("hipLaunchKernel")) || bytes.Contains(s.data, []byte("__hipRegisterFunction"))
+func (f *elfFile) imports(function string) bool {
+	for s := range f.symbols() {
+		if name, _, _ := bytes.Cut(s.name, []byte("@")); !s.defined && string(name) == function {
+			return true
+		}
 	}
 	return false
 }

@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -61,7 +62,10 @@ func runCheck(b binary, device gpu.Device, rocm ROCm) *check {
 		linkInputs = slices.DeleteFunc(slices.Clone(modules), func(m *fatbin.Module) bool { return !m.Relocatable })
 	}
 	for _, m := range modules {
-		if !(isLinked && m.Relocatable) && !c.load(m, !isLinked) && !(m.DeviceLinked && c.relink(linkInputs)) {
+		if isLinked && m.Relocatable {
+			continue
+		}
+		if served := c.load(m, !isLinked) || m.DeviceLinked && c.relink(linkInputs); !served {
 			c.unserved = append(c.unserved, m)
 		}
 	}
@@ -198,14 +202,14 @@ func (c *check) checkKernels(hasModules, isDeviceLinked bool) {
 	var missing []string
 	for _, r := range c.Registered {
 		if r.Vendor == string(c.device.Vendor) && !present[r.Name] {
-			missing = append(missing, fatbin.Demangle(r.Name))
+			missing = append(missing, cmp.Or(fatbin.Demangle(r.Name), "kernels"))
 		}
 	}
 	arch := c.device.Target().Processor
 	switch {
 	case missing == nil:
 	case !hasModules:
-		c.complain("has lost its device code; the host still registers "+sample(missing),
+		c.complain("has lost its device code; the host still launches "+sample(missing),
 			"link with the RDC flags and archs of the compiles, and name the objects or use --whole-archive")
 	case len(present) == 0 && isDeviceLinked:
 		c.complain(fmt.Sprintf("has empty code for %s; the host registers %s", arch, sample(missing)),
