@@ -160,8 +160,9 @@ func mapLineMarkers(text []byte, maps [][2]string) []byte {
 		if isMarker && bytes.HasSuffix(line, []byte("//\"\n")) {
 			continue
 		}
-		for _, pair := range maps {
-			if from := quoteInMarker(pair[0]); name > 0 && bytes.HasPrefix(line[name:], []byte(from)) {
+		for i := 0; name > 0 && i < len(maps); i++ {
+			pair := maps[i]
+			if from := quoteInMarker(pair[0]); bytes.HasPrefix(line[name:], []byte(from)) {
 				mapped = append(append(mapped, line[:name]...), quoteInMarker(pair[1])...)
 				line = line[name+len(from):]
 				break
