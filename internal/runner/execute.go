@@ -166,6 +166,10 @@ func (r *Runner) runCommands(ctx context.Context, c *call, way *Action, work str
 	}
 	// With TMPDIR inside the folder, a tool that is killed leaves nothing behind.
 	env := environment(replaceAll(marks, append([]string{"TMPDIR=" + Work, "PWD=" + dir}, c.Env...)))
+	if _, chosen := os.LookupEnv("GLIBC_TUNABLES"); !chosen && c.Kind != Generate {
+		// A heap in huge pages takes a tenth off a compiler's time. Older C libraries ignore this.
+		env = append(env, "GLIBC_TUNABLES=glibc.malloc.hugetlb=1")
+	}
 	for _, args := range way.Commands {
 		job.Commands = append(job.Commands, process.Command{
 			Args: replaceAll(marks, args), Dir: dir, Env: env,
