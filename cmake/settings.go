@@ -86,8 +86,7 @@ func (t Toolchain) amdCXX() string {
 
 func (t Toolchain) amdSettings() []setting {
 	// Only the new offload driver links RDC with LTO through archives.
-	options := strings.Join(strings.Fields(only(t.RDC, "-fgpu-rdc", "--offload-new-driver")+" "+
-		only(t.deviceLTO(), "-foffload-lto")), " ")
+	options := strings.TrimSpace(only(t.RDC, "-fgpu-rdc", "--offload-new-driver") + " " + only(t.deviceLTO(), "-foffload-lto"))
 	runtime := "amdhip64"
 	if t.AMD.LibDir != "" {
 		runtime = filepath.Join(t.AMD.LibDir, "libamdhip64.so")
@@ -104,6 +103,7 @@ func (t Toolchain) amdSettings() []setting {
 		{"HOST_OPTIONS", cmakelang.Words(t.AMD.HostFlags...)},
 		{"GPU_OPTIONS", strings.TrimSpace(options + " " + only(t.LTO.Host, "-flto"))},
 		{"GPU_LINK_OPTIONS", options},
+		{"NEEDS_ANCHOR", only(t.RDC && t.AMD.Major < 22, "ON")},
 		{"HOST_LTO", only(t.LTO.Host, "Clang")},
 		{"LTO_LINK_OPTIONS", "-flto -fuse-ld=lld"},
 	}

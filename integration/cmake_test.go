@@ -3,6 +3,7 @@ package integration
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -15,7 +16,7 @@ import (
 
 func TestCMakeProjectWithRDCAndLTOBuildsForBothVendors(t *testing.T) {
 	t.Parallel()
-	p := harness.FromDir(t, filepath.Join("testdata", "cmake"), harness.SharedCache(), harness.Folder("café au lait"),
+	p := harness.FromDir(t, filepath.Join("testdata", "cmake"), harness.SharedCache(), harness.Folder("café #1"),
 		harness.Env("CMAKE_GENERATOR=Ninja", "PATH="+filepath.Dir(harness.Tool(t, "ninja"))+":"+os.Getenv("PATH")))
 	p.Write("hipbuild.toml", "[project]\ngpus = [\"mi210\", \"a100\"]\n[cmake]\nrdc = true\nlto = true\n")
 	p.Build()
@@ -29,16 +30,26 @@ func TestCMakeProjectWithRDCAndLTOBuildsForBothVendors(t *testing.T) {
 		assert.NotContains(t, nvidia["twelve"], "CALL", "%s calls what LTO should have inlined", name)
 	}
 	assert.NoFileExists(t, p.Path("build/release/bin/unbuilt"))
-	assert.True(t, p.Build().UpToDate)
+	again := p.Build()
+	assert.Equal(t, 2, strings.Count(again.Stderr, "ninja: no work to do"), again.Stderr)
+	assert.Empty(t, again.Ran())
 
 	results := p.MustRun("test").Stdout
 	assert.Regexp(t, `passed +nvidia/starts`, results)
 	assert.Regexp(t, `skipped +amd/skips`, results)
 	assert.Contains(t, p.Run("run").Stderr, "name the program to run: linked_as_cxx, with_objects, with_shared, with_static")
 
+	require.NoError(t, os.Link(p.Path("build/release/bin/with_shared"), p.Path("alone")))
+	code := func() []harness.Code {
+		return []harness.Code{harness.MachineCode(t, p.Path("build/release/amd/bin/with_static")), harness.MachineCode(t, p.Path("build/release/nvidia/bin/with_static"))}
+	}
+	launched := code()
+
 	p.Env = append(p.Env, "HIPBUILD_VENDOR=nvidia", "XDG_CACHE_HOME="+t.TempDir())
 	assert.Equal(t, "started\n", p.MustRun("run", "with_shared", "--", "--no-gpu").Stdout)
-	require.NoError(t, os.Rename(p.Path("build/release/bin/with_shared"), p.Path("alone")))
+
+	assert.NotContains(t, p.MustRun("build", "--stock", "-v", "with_static").Stderr, "hipbuild launch")
+	assert.Equal(t, launched, code(), "the launcher changed the machine code")
 	p.Remove("build")
 	p.MustRun("verify", "alone", "--gpus", "mi210,a100")
 	assert.Equal(t, "started\n", p.MustExec(p.Path("alone"), "--no-gpu").Stdout)
@@ -141,7 +152,7 @@ int main() {}
 
 func TestCMakeProjectsWithKernelsInCXXSources(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, cmakeCXXProject, harness.SharedCache(), harness.Env("CMAKE_GENERATOR=Unix Makefiles"))
+	p := harness.New(t, cmakeCXXProject, harness.SharedCache(), harness.Folder("a$b"), harness.Env("CMAKE_GENERATOR=Unix Makefiles"))
 	for _, style := range []string{"hip::device", "hipcc"} {
 		if style == "hipcc" {
 			p.Replace("hipbuild.toml", "[cmake]", "[cmake]\ncxx = \"hip\"\noptions = [\"-DWITH_HIPCC=ON\"]")

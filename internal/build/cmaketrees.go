@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/hipbuild/hipbuild/cmake"
@@ -94,6 +95,9 @@ func (w *Workspace) newCMakeTree(ctx context.Context, vendor gpu.Vendor) (*cmake
 	written, file, err := w.writeToolchain(vendor, nil)
 	if err != nil {
 		return nil, err
+	}
+	if w.options.Stock && vendor == gpu.NVIDIA && strings.Contains(w.Project.CMake.Source+w.BuildDir, "$") {
+		return nil, diag.Usagef("nvcc hands paths to a shell, so without the launcher it cannot build in a folder with $ in its name; leave out --stock, or rename the folder")
 	}
 	launch := "ON"
 	if w.options.Stock {

@@ -1,8 +1,10 @@
 # find_package(hip): ROCm's own package where it serves, and otherwise the same targets.
 if(HIPBUILD_VENDOR STREQUAL "amd" AND EXISTS "${_HIPBUILD_ROCM}/lib/cmake/hip/hip-config.cmake")
+  set(HIP_PLATFORM amd) # it would otherwise ask hipconfig, which looks for nvcc on PATH
   include("${_HIPBUILD_ROCM}/lib/cmake/hip/hip-config.cmake")
   set(_hipbuild_compile "${_HIPBUILD_HIP_FLAGS} ${_HIPBUILD_GPU_OPTIONS}")
-  set(_hipbuild_link "${_HIPBUILD_HIP_FLAGS} ${_HIPBUILD_GPU_LINK_OPTIONS}")
+  _hipbuild_gpu_link_options(_hipbuild_link "${GPU_TARGETS}")
+  string(PREPEND _hipbuild_link "${_HIPBUILD_HIP_FLAGS} ")
 else()
   if(NOT TARGET hip::host)
     foreach(_hipbuild_name amdhip64 host device)
