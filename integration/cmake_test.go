@@ -136,7 +136,9 @@ endif()
 add_library(functions STATIC functions.cpp)
 target_link_libraries(functions PRIVATE ${device})
 target_compile_definitions(functions PRIVATE "PAIR=3,4")
-add_executable(x x.cpp)
+add_subdirectory(app)
+-- app/CMakeLists.txt --
+add_executable(x ../x.cpp)
 target_link_libraries(x functions ${device})
 -- functions.cpp --
 #if defined(NDEBUG) || !defined(FROM_PROFILE)
