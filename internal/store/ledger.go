@@ -1,8 +1,10 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -47,5 +49,26 @@ func (s *Store) UpdateLedger(change func(*Ledger)) error {
 	defer release()
 	ledger := s.Ledger()
 	change(&ledger)
-	return s.replace(s.ledgerPath(), func(w io.Writer) error { return json.NewEncoder(w).Encode(ledger) })
+	data, err := json.Marshal(ledger)
+	if err != nil || overwrite(s.ledgerPath(), data) == nil {
+		return err
+	}
+	return s.replace(s.ledgerPath(), func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	})
+}
+
+// overwrite pads JSON to the file's old length. Every launcher updates the
+// ledger, and ext4 answers a rename over a file, or a truncation, with a flush.
+func overwrite(path string, data []byte) error {
+	f, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	size, err := f.Seek(0, io.SeekEnd)
+	if err == nil {
+		_, err = f.WriteAt(append(data, bytes.Repeat([]byte{' '}, max(0, int(size)-len(data)))...), 0)
+	}
+	return errors.Join(err, f.Close())
 }
