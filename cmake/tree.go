@@ -54,7 +54,11 @@ func (t Tree) cache() map[string]string {
 }
 
 func (t Tree) targetList() string {
-	return filepath.Join(t.Dir, "CMakeFiles", "hipbuild-targets-"+t.BuildType+".txt")
+	name := "hipbuild-targets.txt"
+	if strings.Contains(t.cache()["CMAKE_GENERATOR"], "Multi-Config") {
+		name = "hipbuild-targets-" + t.BuildType + ".txt"
+	}
+	return filepath.Join(t.Dir, "CMakeFiles", name)
 }
 
 // Configure makes the tree, or brings its settings up to date. It starts no process
@@ -138,7 +142,7 @@ type Target struct {
 func (t Tree) Targets() ([]Target, error) {
 	data, err := os.ReadFile(t.targetList())
 	if err != nil {
-		return nil, fmt.Errorf("%s has no list of targets for the build type %s; does the project set another? %w", t.Dir, t.BuildType, err)
+		return nil, fmt.Errorf("%s was not configured with hipbuild's toolchain file: %w", t.Dir, err)
 	}
 	rest, ok := strings.CutPrefix(string(data), "hipbuild targets 1\n")
 	if !ok {

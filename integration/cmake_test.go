@@ -125,7 +125,7 @@ profile.checked = { opt = 2, asserts = true, flags = ["-DFROM_PROFILE"] }
 [cmake]
 rdc = true
 -- CMakeLists.txt --
-cmake_minimum_required(VERSION 3.21)
+cmake_minimum_required(VERSION 3.5)
 project(x LANGUAGES CXX)
 add_compile_options(-Wall -Werror)
 if(NOT WITH_HIPCC)
@@ -174,4 +174,26 @@ func TestInitMakesAProjectThatBuilds(t *testing.T) {
 	p.MustRun("-C", "first try/src", "build")
 	assert.FileExists(t, p.Path("first try/build/release/bin/first-try"))
 	assert.Equal(t, 2, p.Run("init", "first try").Exit)
+}
+
+func TestCMakeProjectThatForcesItsBuildTypeBuildsAndInstalls(t *testing.T) {
+	t.Parallel()
+	p := harness.New(t, `
+-- hipbuild.toml --
+project.gpus = "mi210"
+[cmake]
+-- CMakeLists.txt --
+cmake_minimum_required(VERSION 3.5)
+set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+project(x C)
+add_executable(x x.c)
+install(TARGETS x DESTINATION bin)
+-- x.c --
+int main(void) { return 7; }
+`, harness.SharedCache())
+	assert.Equal(t, 7, p.Run("run").Exit)
+	p.MustRun("install", "--prefix", "out")
+	assert.Equal(t, 7, p.Exec(p.Path("out/bin/x")).Exit)
+	p.Write("x.c", "broken")
+	assert.Equal(t, 1, p.TryBuild().Exit)
 }

@@ -101,8 +101,10 @@ func TestManualNamesEveryKeyAndItsExamplesLoad(t *testing.T) {
 			assert.True(t, regexp.MustCompile("[`\\[.]"+name+"[`\\].]").MatchString(manual), "the manual lacks %q", name)
 		}
 	})
+	cmakePage, err := os.ReadFile("../docs/cmake.md")
+	require.NoError(t, err)
 	schema, dir := compiledSchema(t), sampleTree(t)
-	examples := regexp.MustCompile("(?s)```toml\n(.*?)```").FindAllStringSubmatch(manual, -1)
+	examples := regexp.MustCompile("(?s)```toml\n(.*?)```").FindAllStringSubmatch(manual+string(cmakePage), -1)
 	require.NotEmpty(t, examples)
 	for _, example := range append(examples, []string{"", sample(t)}) {
 		mustLoad(t, dir, example[1])

@@ -93,6 +93,7 @@ endif()
 if(HIPBUILD_VENDOR STREQUAL "nvidia" AND CMAKE_CXX_COMPILER MATCHES "hipcc[^/]*$")
   # hipcc would choose its platform from the environment of each build.
   set(_HIPBUILD_WAS_HIPCC ON CACHE INTERNAL "")
+  set(CMAKE_CXX_COMPILER "${_HIPBUILD_CXX_COMPILER}" CACHE FILEPATH "C++ compiler" FORCE)
   set(CMAKE_CXX_COMPILER "${_HIPBUILD_CXX_COMPILER}")
 endif()
 if(NOT DEFINED CMAKE_CXX_COMPILER AND _HIPBUILD_CXX_COMPILER)

@@ -213,5 +213,7 @@ function(_hipbuild_adapt_targets)
     _hipbuild_is_in_all(in_all ${target} "${directory}")
     string(APPEND listing "${target}\t${type}\t${in_all}\t${file}\n")
   endforeach()
-  file(GENERATE OUTPUT "${CMAKE_BINARY_DIR}/CMakeFiles/hipbuild-targets-$<CONFIG>.txt" CONTENT "${listing}")
+  # A tree of one configuration has the name of none, since a project may force its own build type.
+  get_property(many GLOBAL PROPERTY GENERATOR_IS_MULTI_CONFIG)
+  file(GENERATE OUTPUT "${CMAKE_BINARY_DIR}/CMakeFiles/hipbuild-targets$<$<BOOL:${many}>:-$<CONFIG>>.txt" CONTENT "${listing}")
 endfunction()

@@ -66,6 +66,7 @@ func (w *Workspace) WritePresets(ctx context.Context, defines []string) ([]CMake
 		if err != nil {
 			return nil, err
 		}
+		w.warnOfOldCMake(ctx, vendor)
 		written = append(written, CMakeFiles{ToolchainFile: w.shorten(file)})
 		for _, profile := range profiles {
 			wanted = append(wanted, presets.Preset{
@@ -88,6 +89,15 @@ func (w *Workspace) WritePresets(ctx context.Context, defines []string) ([]CMake
 		vendor.Presets = append(vendor.Presets, name)
 	}
 	return written, nil
+}
+
+func (w *Workspace) warnOfOldCMake(ctx context.Context, vendor gpu.Vendor) {
+	onPath, _ := w.Files.LookPath("cmake")
+	if program, err := w.findCMake(ctx, vendor); err != nil {
+		w.Progress.Warn(err.Error())
+	} else if program != onPath {
+		w.Progress.Warn(fmt.Sprintf("PATH has no CMake that is new enough for the %s presets; use %s", vendor, program))
+	}
 }
 
 func (w *Workspace) cmakeTable() *manifest.CMake {
