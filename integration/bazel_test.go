@@ -210,8 +210,12 @@ output = "code/module.bin"
 kind = "executable"
 sources = ["main.cpp"]
 deps = ["sealed"]
+libs = ["vendor/libprebuilt.so"]
 `)
-	p.Write("inner/main.cpp", "void launch(float *); int main(int argc, char **) { if (argc > 1) launch(0); }")
+	p.Write("inner/vendor/prebuilt.c", "int prebuilt(void) { return 0; }")
+	p.MustExec("gcc", "-shared", "-fPIC", "inner/vendor/prebuilt.c", "-o", "inner/vendor/libprebuilt.so")
+	p.Write("inner/main.cpp", `void launch(float *); extern "C" int prebuilt();
+		int main(int argc, char **) { if (argc > 1) launch(0); return prebuilt(); }`)
 	workspace := strings.TrimSpace(p.MustRun("-C", "inner", "export", "bazel", "--output", p.Path("build", "farm")).Stdout)
 	requireCleanUnderBuildifier(t, workspace)
 	runBazel(t, p, workspace, "build", "//...")

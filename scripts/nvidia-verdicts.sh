@@ -36,11 +36,13 @@ judge() {
 	[ $ran = $said ] || { cat verdict; status=1; }
 }
 # shellcheck disable=SC2086 # the arguments are lists of flags
-whole() { nvcc k.cu $1 -o app && judge "$1"; }
+whole() { if nvcc k.cu $1 -o app; then judge "$1"; else status=1; fi; }
 # shellcheck disable=SC2086
 rdc() {
-	nvcc -dc k.cu $1 && nvcc -dc helper.cu ${3:-$1} && nvcc k.o helper.o $2 -o app 2>/dev/null &&
-		judge "rdc: $1, link: $2${3:+, helper: $3}"
+	name="rdc: $1, link: $2${3:+, helper: $3}"
+	nvcc -dc k.cu $1
+	nvcc -dc helper.cu ${3:-$1}
+	if nvcc k.o helper.o $2 -o app 2>/dev/null; then judge "$name"; else echo "nvcc refuses to link   $name"; fi
 }
 
 set -f

@@ -41,7 +41,7 @@ func Export(ctx context.Context, w *build.Workspace, targets []string, dir strin
 	err = w.DryRun(ctx, func(r *runner.Runner) error {
 		// Files above the project widen the tree that is mirrored, which renames them all.
 		for top := w.Project.Dir; e == nil || e.needsTop != e.top; top = e.needsTop {
-			e = newExporter(w, plan, w.Drivers(r), top)
+			e = newExporter(w, plan, r, top)
 			e.addAll(ctx)
 		}
 		return e.err
@@ -62,6 +62,7 @@ func Export(ctx context.Context, w *build.Workspace, targets []string, dir strin
 type exporter struct {
 	*build.Workspace
 	plan    *planner.Plan
+	runner  *runner.Runner
 	drivers map[gpu.Vendor]driver.Driver
 	targets map[planner.ID]*planner.Target
 
@@ -77,9 +78,9 @@ type exporter struct {
 	err      error // the first
 }
 
-func newExporter(w *build.Workspace, plan *planner.Plan, drivers map[gpu.Vendor]driver.Driver, top string) *exporter {
+func newExporter(w *build.Workspace, plan *planner.Plan, r *runner.Runner, top string) *exporter {
 	e := &exporter{
-		Workspace: w, plan: plan, drivers: drivers, targets: map[planner.ID]*planner.Target{},
+		Workspace: w, plan: plan, runner: r, drivers: w.Drivers(r), targets: map[planner.ID]*planner.Target{},
 		top: top, needsTop: top, generated: map[string]bool{},
 		contents: map[string][]byte{}, links: map[string]string{}, copied: map[string]bool{},
 	}

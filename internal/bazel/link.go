@@ -20,7 +20,11 @@ func (e *exporter) addLink(ctx context.Context, t *planner.Target, objects []str
 	link := t.Link
 	var libraries []string
 	for _, library := range t.Libraries {
-		libraries = append(libraries, e.libraryPath(t, library))
+		if dep := e.targetOf(t, library); dep != nil {
+			libraries = append(libraries, dep.Output)
+		} else {
+			libraries = append(libraries, linkinputs.Operands(e.runner, library.Path)...)
+		}
 	}
 	// Prebuilt libraries stay in the project, which is not where $ORIGIN leads here.
 	link.RunPaths = slices.Clone(link.RunPaths)
@@ -109,13 +113,6 @@ func canLinkArchsApart(t *planner.Target) bool {
 // targetOf is nil for a prebuilt library.
 func (e *exporter) targetOf(user *planner.Target, library planner.Library) *planner.Target {
 	return e.targets[planner.ID{Name: library.Target, Vendor: user.Vendor}]
-}
-
-func (e *exporter) libraryPath(user *planner.Target, library planner.Library) string {
-	if dep := e.targetOf(user, library); dep != nil {
-		return dep.Output
-	}
-	return library.Path
 }
 
 // libraryLabels lists the project's libraries that linking or running t needs.

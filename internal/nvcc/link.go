@@ -130,26 +130,13 @@ func (d *Driver) linkDeviceCode(ctx context.Context, l driver.Link, code []*devi
 	if err != nil {
 		return runner.Artifact{}, fmt.Errorf("cannot link %s: %w", l.Name, err)
 	}
-	// PTX is not linked here: each object keeps its own, and the GPU's driver links them at load.
-	archs := slices.DeleteFunc(slices.Clone(l.Archs), isPortable)
-	if len(archs) == 0 {
-		archs = l.Archs[:1]
-	}
-	flags, _ := d.splitLinkFlags(l.Flags)
-	if needsLTO || l.DeviceLTO && (hasLTO || d.r.DryRun()) {
-		flags = append(flags, "-dlto")
-	}
-	if at := slices.Index(d.tc.Flags, "-ccbin"); at >= 0 {
-		flags = append(flags, d.tc.Flags[at:at+2]...)
-	}
-	// Hidden, so that no other library's registration can stand in for this one's.
-	flags = append(flags, "-Xcompiler=-fPIC", "-Xcompiler=-fvisibility=hidden")
+	command := d.deviceLinkCommand(l, needsLTO || l.DeviceLTO && (hasLTO || d.r.DryRun()), mode...)
 	p := &pipeline{label: runner.Label{Kind: runner.DeviceLink, Vendor: vendor, Target: l.Target, Subject: l.Name}, code: code}
 	if len(mode) > 0 {
-		p.label.Step = archs[0]
+		p.label.Step = linkedArchs(l)[0]
 	}
 	return d.build(ctx, p, func(output string) []string {
-		return slices.Concat([]string{d.tc.Compiler, "-dlink"}, mode, exactly(archs...), d.compression(l.Codegen), flags, []string{anyInput, "-o", output})
+		return slices.Concat(command, []string{anyInput, "-o", output})
 	})
 }
 
@@ -185,29 +172,13 @@ func (d *Driver) Link(ctx context.Context, l driver.Link) (runner.Artifact, erro
 		}
 		inputs = append(inputs, runner.Input{Name: "device-link.o", File: linked})
 	}
-	command, _, err := d.hostLinker(ctx, l)
+	command, err := d.linkStart(ctx, l)
 	if err != nil {
 		return runner.Artifact{}, err
 	}
-	if l.OpenMP {
-		command = append(command, "-fopenmp")
-	}
-	if l.Shared {
-		command = append(command, "-shared", "-Xlinker", "-soname="+l.Name)
-	}
-	for _, dir := range l.LibDirs {
-		command = append(command, "-L"+dir)
-	}
-	for _, dir := range l.RunPaths {
-		command = append(command, "-Xlinker", "-rpath="+dir)
-	}
 	objects, writeList := objectArgs(inputs)
-	// In a group, as nvcc links them, archives may need each other in any order. Groups do not nest.
 	_, flags := d.splitLinkFlags(l.Flags)
-	open, end := []string{"-Wl,--start-group"}, []string{"-Wl,--end-group"}
-	if joined := strings.Join(flags, " "); strings.Contains(joined, "-start-group") || strings.Contains(joined, "-(") {
-		open, end = nil, nil
-	}
+	open, end := groupAround(flags)
 	command = slices.Concat(command, open, objects, flags)
 	for i, library := range l.Libraries {
 		if library.Path != "" {
@@ -221,15 +192,8 @@ func (d *Driver) Link(ctx context.Context, l driver.Link) (runner.Artifact, erro
 		}
 		command, inputs = append(command, runner.Work+"/"+name), append(inputs, runner.Input{Name: name, File: library.File})
 	}
-	for _, name := range l.Libs {
-		command = append(command, "-l"+name)
-	}
-	command = append(command, "-L"+d.tc.LibDir, "-L"+d.tc.LibDir+"/stubs", "-lcudadevrt", "-lcudart_static", "-lrt", "-lpthread", "-ldl")
-	if d.r.Files().Exists(d.tc.LibDir + "/stubs/libcuda.so") { // HIP's module and context calls are the GPU driver's
-		command = append(command, "-Wl,--push-state,--as-needed", "-lcuda", "-Wl,--pop-state")
-	}
 	a, err := d.host.Link(ctx, runner.Label{Kind: runner.Link, Vendor: vendor, Target: l.Target, Subject: l.Name},
-		slices.Concat(command, end, []string{"-o", runner.Work + "/" + resultName}))
+		slices.Concat(command, d.namedLibraries(l), end, []string{"-o", runner.Work + "/" + resultName}))
 	if err != nil {
 		return runner.Artifact{}, err
 	}

@@ -11,24 +11,12 @@ import (
 
 // StockLink implements driver.StockLinker. The device command's output joins the objects of the host's.
 func (d *Driver) StockLink(ctx context.Context, l driver.Link, objects, libraries []string, output string) (device, host []string, err error) {
-	if host, _, err = d.hostLinker(ctx, l); err != nil {
+	if host, err = d.linkStart(ctx, l); err != nil {
 		return nil, nil, err
-	}
-	if host = withoutWork(host); l.OpenMP {
-		host = append(host, "-fopenmp")
-	}
-	if l.Shared {
-		host = append(host, "-shared", "-Xlinker", "-soname="+l.Name)
-	}
-	for _, dir := range l.LibDirs {
-		host = append(host, "-L"+dir)
-	}
-	for _, dir := range l.RunPaths {
-		host = append(host, "-Xlinker", "-rpath="+dir)
 	}
 	_, flags := d.splitLinkFlags(l.Flags)
 	open, end := groupAround(flags)
-	host = slices.Concat(host, open, objects, flags, libraries, d.namedLibraries(l), end, []string{"-o", output})
+	host = slices.Concat(withoutWork(host), open, objects, flags, libraries, d.namedLibraries(l), end, []string{"-o", output})
 	return d.stockDeviceLink(l, objects, libraries, output), host, nil
 }
 
@@ -55,6 +43,24 @@ func (d *Driver) stockDeviceLink(l driver.Link, objects, libraries []string, out
 	}
 	archives := slices.DeleteFunc(slices.Clone(libraries), func(path string) bool { return !isLinkInput(path) })
 	return slices.Concat(d.deviceLinkCommand(l, l.DeviceLTO), objects, archives, []string{"-o", output})
+}
+
+// linkStart is the host's link command up to its inputs.
+func (d *Driver) linkStart(ctx context.Context, l driver.Link) ([]string, error) {
+	command, _, err := d.hostLinker(ctx, l)
+	if l.OpenMP {
+		command = append(command, "-fopenmp")
+	}
+	if l.Shared {
+		command = append(command, "-shared", "-Xlinker", "-soname="+l.Name)
+	}
+	for _, dir := range l.LibDirs {
+		command = append(command, "-L"+dir)
+	}
+	for _, dir := range l.RunPaths {
+		command = append(command, "-Xlinker", "-rpath="+dir)
+	}
+	return command, err
 }
 
 // deviceLinkCommand lacks its inputs and output.
