@@ -42,7 +42,8 @@ func (d *Driver) stockDeviceLink(l driver.Link, objects, libraries []string, out
 		return nil
 	}
 	archives := slices.DeleteFunc(slices.Clone(libraries), func(path string) bool { return !isLinkInput(path) })
-	return slices.Concat(d.deviceLinkCommand(l, l.DeviceLTO), objects, archives, []string{"-o", output})
+	lto := l.DeviceLTO && !isPortable(linkedArchs(l)[0]) // for PTX alone, the objects hold no LTO IR
+	return slices.Concat(d.deviceLinkCommand(l, lto), objects, archives, []string{"-o", output})
 }
 
 // linkStart is the host's link command up to its inputs.
