@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,7 +37,8 @@ func execute(args []string) int {
 		fmt.Fprintln(os.Stderr, "hipbuild: interrupted")
 		return 128 + int(caught)
 	case !accepted:
-		fmt.Fprintf(os.Stderr, "hipbuild: %v\nSee '%s --help'.\n", err, command.CommandPath())
+		command = cmp.Or(command, root)
+		fmt.Fprintf(os.Stderr, "hipbuild: %v\nSee '%s --help'.\n", explainBadFlag(command, err), command.CommandPath())
 		return 2
 	case errors.As(err, new(positioned)):
 		fmt.Fprintln(os.Stderr, err)
@@ -63,6 +65,8 @@ func newRootCommand() *cobra.Command {
 		// So that -C may precede a command that parses no flags itself.
 		TraverseChildren: true,
 	}
+	// Cobra's own would take -v, and "hipbuild -v build" would succeed without building.
+	root.Flags().Bool("version", false, "print the version and commit")
 	directory := root.PersistentFlags().StringP("directory", "C", "", "change to `DIR` first")
 	root.PersistentPreRunE = func(*cobra.Command, []string) error {
 		if *directory == "" {
@@ -80,30 +84,9 @@ func newRootCommand() *cobra.Command {
 	for _, command := range commands {
 		root.AddCommand(command())
 	}
-	refuseUnknownSubcommands(root)
+	root.SetHelpCommand(newHelpCommand())
+	explainBadUsage(root)
 	return root
-}
-
-// refuseUnknownSubcommands keeps cobra from answering a misspelt subcommand with help and status 0.
-func refuseUnknownSubcommands(group *cobra.Command) {
-	if group.Runnable() || !group.HasSubCommands() {
-		return
-	}
-	var names []string
-	for _, child := range group.Commands() {
-		names = append(names, child.Name())
-		refuseUnknownSubcommands(child)
-	}
-	group.Args = func(_ *cobra.Command, args []string) error {
-		if len(args) == 0 {
-			return nil
-		}
-		if closest := diag.Closest(args[0], names); closest != "" {
-			return fmt.Errorf("unknown command %q; did you mean %q?", args[0], closest)
-		}
-		return fmt.Errorf("unknown command %q", args[0])
-	}
-	group.RunE = func(command *cobra.Command, _ []string) error { return command.Help() }
 }
 
 // noteAcceptance sets accepted once a command's own work starts. Any error
