@@ -5,9 +5,9 @@ import (
 	"strings"
 )
 
-// withoutComments joins continued lines and turns each comment into a space,
+// WithoutComments joins continued lines and turns each comment into a space,
 // as the preprocessor's first phases do. Literals are kept.
-func withoutComments(source []byte) string {
+func WithoutComments(source []byte) string {
 	source = bytes.TrimPrefix(source, []byte("\xef\xbb\xbf"))
 	text := strings.ReplaceAll(strings.ReplaceAll(string(source), "\r\n", "\n"), "\\\n", "")
 	var out strings.Builder
@@ -93,7 +93,7 @@ func parseLine(line string) Line {
 }
 
 // Lines returns a source's directives, and the first line of each run of code between them.
-func Lines(source []byte) []Line { return linesOf(withoutComments(source)) }
+func Lines(source []byte) []Line { return linesOf(WithoutComments(source)) }
 
 func linesOf(text string) (lines []Line) {
 	for raw := range strings.SplitSeq(text, "\n") {

@@ -27,7 +27,7 @@ var (
 )
 
 func scan(source []byte) *facts {
-	f, text := &facts{}, withoutComments(source)
+	f, text := &facts{}, WithoutComments(source)
 	for _, line := range linesOf(text) {
 		switch line.Directive {
 		case "include", "include_next", "import", "embed":

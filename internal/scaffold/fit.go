@@ -58,7 +58,22 @@ func (d *draft) fitSources(dir string) error {
 	if exists(dir, "Makefile") || exists(dir, "makefile") || exists(dir, "GNUmakefile") {
 		d.notes = append(d.notes, "the Makefile was not read: put its -D flags in `defines` and its -l flags in `libs`")
 	}
+	d.noteLostHeaders(units)
 	return nil
+}
+
+func (d *draft) noteLostHeaders(units []*unit) {
+	var lost []string
+	for _, u := range units {
+		lost = append(lost, u.lost...)
+	}
+	const shown = 5
+	if lost = sortedSet(lost); len(lost) > shown {
+		lost = append(lost[:shown], "...")
+	}
+	if len(lost) > 0 {
+		d.notes = append(d.notes, "these headers are not in the folder, and may need theirs in `includes`: "+strings.Join(lost, ", "))
+	}
 }
 
 var (

@@ -53,6 +53,23 @@ func TestSecondInitOverwritesNothing(t *testing.T) {
 	assert.Equal(t, first, read(t, dir, manifest.FileName))
 }
 
+func TestHeadersFromElsewhereAreNamed(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, txtar.Write(txtar.Parse([]byte(`
+-- main.hip --
+#include "hip/hip_runtime.h"
+#include <vector>
+#include "here.h"
+#include "common/utils.h"
+int main() {}
+-- include/here.h --
+`)), dir))
+	result, err := Init(dir, []string{"mi210"})
+	require.NoError(t, err)
+	require.Len(t, result.Notes, 1)
+	assert.Regexp(t, "`includes`: common/utils.h$", result.Notes[0])
+}
+
 func read(t *testing.T, dir, name string) string {
 	data, err := os.ReadFile(filepath.Join(dir, name))
 	require.NoError(t, err)

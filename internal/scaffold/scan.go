@@ -8,13 +8,13 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/hipbuild/hipbuild/internal/includes"
 	"github.com/hipbuild/hipbuild/internal/lazyregexp"
 	"github.com/hipbuild/hipbuild/internal/sourcetree"
 )
 
 // These patterns guess: a wrong guess costs the user one edit of the manifest.
 var (
-	comment          = lazyregexp.New(`(?s)"(?:\\.|[^"\\\n])*"|//[^\n]*|/\*.*?\*/`)
 	includeLine      = lazyregexp.New(`(?m)^\s*#\s*include\s*(["<])([^">\n]+)[">]`)
 	mainFunction     = lazyregexp.New(`(?m)^\s*(?:(?:extern\s+"C"\s+)?(?:int|auto)\s+)?main\s*\([^;{]*\{`)
 	deviceCode       = lazyregexp.New(`__(global|device|constant)__|<<<[^<]|hipLaunchKernelGGL`)
@@ -32,6 +32,7 @@ type unit struct {
 	reads    []*unit
 	folders  []string // include folders that its #include lines need
 	foreign  []string // the headers that it includes from outside the project
+	lost     []string // those of them that it names in quotes, as a project does its own
 	included bool
 }
 
@@ -54,7 +55,7 @@ func scan(dir string) ([]*unit, error) {
 		if err != nil {
 			return nil, err
 		}
-		u := &unit{path: name, language: language, code: withoutComments(string(data))}
+		u := &unit{path: name, language: language, code: includes.WithoutComments(data)}
 		units, byBase[path.Base(name)] = append(units, u), append(byBase[path.Base(name)], u)
 	}
 	for _, u := range units {
@@ -69,15 +70,6 @@ func scan(dir string) ([]*unit, error) {
 // isWritable reports whether a manifest can spell this path.
 func isWritable(name string) bool {
 	return utf8.ValidString(name) && !strings.Contains(name, `\`) && !strings.ContainsFunc(name, unicode.IsControl)
-}
-
-func withoutComments(code string) string {
-	return comment.ReplaceAllStringFunc(strings.TrimPrefix(code, "\ufeff"), func(match string) string {
-		if match[0] == '"' {
-			return match
-		}
-		return " "
-	})
 }
 
 // resolve follows an #include to the candidate beside the file, or else to the nearest that fits.
@@ -95,6 +87,9 @@ func (u *unit) resolve(name string, quoted bool, candidates []*unit) {
 	}
 	if best == nil {
 		u.foreign = append(u.foreign, name)
+		if quoted && !strings.HasPrefix(name, "hip/") {
+			u.lost = append(u.lost, name)
+		}
 		return
 	}
 	u.reads, best.included = append(u.reads, best), true

@@ -56,6 +56,10 @@ func hints() []hint {
 		symptom: `relocation R_\w+ out of range|relocation truncated to fit|relocation overflow`,
 		cause:   "code and data, embedded device code included, span more than the 2 GiB that the host's relocations reach",
 		cure:    "set compress = true (--offload-compress), build for fewer or generic archs, or split off shared libraries; large static arrays need -mcmodel=medium",
+	}, {
+		symptom: `fatal error: ('.*' file not found|.*: No such file or directory\n.*#\s*include)`,
+		cause:   "no include folder of this compile holds that header",
+		cure:    "add its folder to includes (-I), or name the target or generator that provides it in deps",
 	}}
 }
 

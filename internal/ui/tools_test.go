@@ -95,6 +95,9 @@ func TestCrypticFailuresAreExplained(t *testing.T) {
 		{"$HIP --offload-arch=gfx950 -c vars.hip", runner.Query, "does not know that arch"},
 		{"$NVCC -arch=sm_35 -c uses.cu", runner.Query, "does not know that arch"},
 		{"clang++-19 -nogpuinc --rocm-path=. --offload-arch=gfx90a -c vars.hip", runner.Query, "device libraries are missing"},
+		{"echo '#include <lost.h>' | $HIP --offload-arch=gfx90a -c -x hip -", runner.Compile, "add its folder to includes"},
+		{"echo '#include <lost.h>' >lost.c && gcc -c lost.c", runner.Compile, "add its folder to includes"},
+		{"gcc -c absent.c", runner.Compile, ""},
 		{"gcc huge.c", runner.Link, "2 GiB"},
 		{"clang-19 -fuse-ld=lld huge.c", runner.Link, "2 GiB"},
 		{"clang-19 -fuse-ld=lld -x c /dev/null", runner.Link, ""}, // no main: nothing to do with GPUs
