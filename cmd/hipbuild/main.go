@@ -85,6 +85,7 @@ func newRootCommand() *cobra.Command {
 		root.AddCommand(command())
 	}
 	root.SetHelpCommand(newHelpCommand())
+	root.InitDefaultCompletionCmd()
 	explainBadUsage(root)
 	return root
 }

@@ -86,7 +86,6 @@ func parseLine(line string) error {
 	}
 	root := newRootCommand()
 	root.InitDefaultHelpCmd()
-	root.InitDefaultCompletionCmd()
 	command, rest, err := root.Traverse(args)
 	if err != nil {
 		return err
@@ -99,7 +98,7 @@ func parseLine(line string) error {
 }
 
 func visitCommands(command *cobra.Command, visit func(*cobra.Command)) {
-	if !command.Hidden {
+	if !command.Hidden && command.Name() != "completion" { // which is cobra's own
 		visit(command)
 		for _, child := range command.Commands() {
 			visitCommands(child, visit)

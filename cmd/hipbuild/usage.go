@@ -41,22 +41,30 @@ func refuseSubcommand(group *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return nil
 	}
-	var names []string
-	for _, child := range group.Commands() {
-		if !child.Hidden {
-			names = append(names, child.Name())
-		}
-	}
+	names := subcommandsOf(group)
 	if group.Flags().Lookup(args[0]) != nil {
 		names = []string{"--" + args[0]} // as in "hipbuild version"
 	}
 	return unknown("command", args[0], names)
 }
 
+func subcommandsOf(group *cobra.Command) (names []string) {
+	for _, child := range group.Commands() {
+		if !child.Hidden {
+			names = append(names, child.Name())
+		}
+	}
+	return names
+}
+
 func newHelpCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "help [COMMAND]",
 		Short: "Show a command's flags",
+		ValidArgsFunction: func(help *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
+			topic, _, _ := help.Root().Find(args)
+			return subcommandsOf(topic), cobra.ShellCompDirectiveNoFileComp
+		},
 		RunE: func(help *cobra.Command, args []string) error {
 			topic, rest, _ := help.Root().Find(args)
 			if len(rest) > 0 {
@@ -74,25 +82,32 @@ func explainBadFlag(command *cobra.Command, err error) error {
 	if !errors.As(err, &absent) {
 		return err
 	}
-	name, short := absent.GetSpecifiedName(), absent.GetSpecifiedShortnames() != ""
-	typed, find := "--"+name, (*pflag.FlagSet).Lookup
-	if short {
-		typed, find = "-"+name, (*pflag.FlagSet).ShorthandLookup
+	name, letters := absent.GetSpecifiedName(), absent.GetSpecifiedShortnames()
+	typed := "--" + name
+	if letters != "" {
+		typed = "-" + letters
 	}
-	takesIt := func(child *cobra.Command) bool { return (!short || len(name) == 1) && find(child.Flags(), name) != nil }
-	if slices.ContainsFunc(command.Commands(), takesIt) {
+	if slices.ContainsFunc(command.Commands(), func(child *cobra.Command) bool { return slices.Contains(flagsOf(child), typed) }) {
 		return fmt.Errorf("%s goes after the name of the command", typed)
 	}
-	var names []string
-	command.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, "--"+flag.Name) })
-	if short {
-		names = nil
+	var known []string
+	if len(typed) > len("-x") { // any one letter is close to any other
+		known = flagsOf(command)
 	}
-	err = unknown("flag", typed, names)
+	err = unknown("flag", typed, known)
 	if strings.Contains(command.Use, "[-- ARG...]") {
 		return fmt.Errorf("%w\nThe program's own arguments go after --", err)
 	}
 	return err
+}
+
+func flagsOf(command *cobra.Command) (spellings []string) {
+	command.Flags().VisitAll(func(flag *pflag.Flag) {
+		if spellings = append(spellings, "--"+flag.Name); flag.Shorthand != "" {
+			spellings = append(spellings, "-"+flag.Shorthand)
+		}
+	})
+	return spellings
 }
 
 func unknown(what, word string, known []string) error {

@@ -17,6 +17,8 @@ func TestWrongCommandLinesSayWhatToTypeInstead(t *testing.T) {
 		"biuld":              `unknown command "biuld"; did you mean "build"?`,
 		"help biuld":         `unknown command "biuld"; did you mean "build"?`,
 		"cache stat":         `unknown command "stat"; did you mean "stats"?`,
+		"completion bsh":     `did you mean "bash"?`,
+		"build -gpus mi210":  `unknown flag "-gpus"; did you mean "--gpus"?`,
 		"version":            `did you mean "--version"?`,
 		"build --gpu mi210":  `unknown flag "--gpu"; did you mean "--gpus"?`,
 		"build -é":           "unknown flag",
