@@ -12,6 +12,7 @@ import (
 
 	"github.com/hipbuild/hipbuild/internal/build"
 	"github.com/hipbuild/hipbuild/internal/diag"
+	"github.com/hipbuild/hipbuild/internal/runner"
 	"github.com/hipbuild/hipbuild/internal/ui"
 )
 
@@ -68,8 +69,8 @@ func printPlanText(out io.Writer, graph *build.Graph, verbose bool) error {
 			after = append(after, strconv.Itoa(dep))
 		}
 		subject := action.Subject
-		if action.Step != "" {
-			subject += " (" + action.Step + ")"
+		if step := ui.Step(runner.Label{Kind: action.Kind, Step: action.Step}); step != "" {
+			subject += " (" + step + ")"
 		}
 		if len(after) > 0 {
 			subject += ", after " + strings.Join(after, " ")

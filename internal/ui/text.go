@@ -19,7 +19,19 @@ func Describe(l runner.Label) string {
 	case l.Vendor != "":
 		text += " (" + l.Vendor + ")"
 	}
+	if step := Step(l); step != "" {
+		text += ", " + step
+	}
 	return text
+}
+
+// Step is what tells an action from others of its kind, subject and arch, if that means anything to a person.
+func Step(l runner.Label) string {
+	isDigest := l.Kind == runner.Query || l.Kind == runner.Precompile
+	if step := strings.TrimRight(l.Step, "-0123456789"); isDigest || step == "" || step == string(l.Kind) || step == hostPass {
+		return ""
+	}
+	return printable(l.Step)
 }
 
 // isPass reports whether actions of a kind read a source for one arch, or else for the host.
