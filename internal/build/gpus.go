@@ -33,6 +33,9 @@ func (w *Workspace) selectGPUs(ctx context.Context) (gpu.Selection, error) {
 	case !errors.As(err, &entry):
 		return selection, err
 	case origin == "":
+		if names[entry.Index] == "native" {
+			entry.Hint = `native is the default; name the GPUs to build for, as in gpus = ["mi210", "a100"] or --gpus mi210,a100`
+		}
 		return selection, w.Project.At.Key("project", "gpus").Item(names[entry.Index]).Errorf(entry.Hint, "%s", entry.Problem)
 	}
 	return selection, fmt.Errorf("%s: %w", origin, err)

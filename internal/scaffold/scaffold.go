@@ -55,6 +55,9 @@ func Init(dir string, gpus []string) (Result, error) {
 			files = append(files, file{".gitignore", "/build/\n"})
 		}
 	}
+	if above, err := manifest.Find(dir); err == nil {
+		d.notes = append(d.notes, "commands in this folder no longer use "+above)
+	}
 	// The manifest comes last: while it is missing, init can be run again.
 	result := Result{Notes: d.notes}
 	for _, f := range append(files, file{manifest.FileName, d.render()}) {

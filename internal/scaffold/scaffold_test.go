@@ -51,6 +51,10 @@ func TestSecondInitOverwritesNothing(t *testing.T) {
 	_, err = Init(dir, []string{"a100"})
 	assert.Equal(t, 2, diag.Status(err))
 	assert.Equal(t, first, read(t, dir, manifest.FileName))
+
+	result, err = Init(filepath.Join(dir, "src"), []string{"mi210"})
+	require.NoError(t, err)
+	assert.Contains(t, strings.Join(result.Notes, "\n"), "no longer use")
 }
 
 func TestHeadersFromElsewhereAreNamed(t *testing.T) {
