@@ -25,12 +25,21 @@ func Consulted(r *runner.Runner, depfile string, args []string) (runner.Consulte
 	for _, name := range names {
 		candidates = append(candidates, FileNames(name)...)
 	}
+	read := prerequisites(r, string(data))
+	if len(read) == 0 {
+		return runner.Consulted{Unrepeatable: "the linker did not list what it read"}, nil
+	}
 	var set runner.Set
-	for _, path := range prerequisites(r, string(data)) {
+	for _, path := range read {
 		if strings.HasPrefix(path, filepath.Dir(depfile)+"/") {
 			continue
 		}
 		set.Read = append(set.Read, r.Portable(path))
+		members, err := thinMembers(r, path)
+		if err != nil {
+			return runner.Consulted{Unrepeatable: "an unreadable thin archive"}, nil //nolint:nilerr // the link itself is good
+		}
+		set.Read = append(set.Read, members...)
 		// A linker script may have asked for it, by its name or by -l.
 		base := filepath.Base(path)
 		if candidates = append(candidates, base); strings.HasSuffix(base, ".a") || strings.HasSuffix(base, ".so") {
@@ -46,11 +55,12 @@ func Consulted(r *runner.Runner, depfile string, args []string) (runner.Consulte
 	return runner.Consulted{Sets: []runner.Set{set}}, nil
 }
 
-// prerequisites relies on one path a line, since lld escapes them and GNU ld does not.
+// prerequisites reads the empty rules after the first one. Only there do all
+// linkers put one path a line, which matters since only lld escapes them.
 func prerequisites(r *runner.Runner, text string) (paths []string) {
-	rule, _, _ := strings.Cut(text, "\n\n")
-	for _, line := range strings.Split(rule, "\n")[1:] {
-		path := strings.TrimLeft(strings.TrimSuffix(line, ` \`), " ")
+	_, rules, _ := strings.Cut(text, "\n\n")
+	for line := range strings.SplitSeq(rules, "\n") {
+		path := strings.TrimSuffix(line, ":")
 		if unescaped, _ := includes.ParseDepfile([]byte("out: " + path)); len(unescaped) == 1 && unescaped[0] != path {
 			if _, err := os.Stat(r.Abs(path)); err != nil {
 				path = unescaped[0]
