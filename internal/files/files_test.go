@@ -67,8 +67,43 @@ func TestFileChangedAfterAMomentHasNotHeld(t *testing.T) {
 	assert.True(t, view.HeldSince(dir+"/kept", start))
 	assert.False(t, view.HeldSince(dir+"/hashed", start))
 	assert.False(t, view.HeldSince(dir+"/unseen", start))
-	assert.True(t, view.AppearedSince(dir+"/new", start))
-	assert.False(t, view.AppearedSince(dir+"/kept", start))
+	assert.Equal(t, dir+"/new", view.Unsteady([]string{dir + "/kept", dir + "/never", dir + "/new"}, start))
+}
+
+func TestNewHardLinkIsNoChangeButAnEditWithItsTimeRestoredIs(t *testing.T) {
+	dir, view := t.TempDir(), Open("")
+	path := dir + "/library"
+	write(t, path, "one")
+	before, err := os.Stat(path)
+	require.NoError(t, err)
+	_, _ = view.Digest(path)
+	time.Sleep(30 * time.Millisecond) // more than a tick of the file system's clock
+	start := MomentOf(t.TempDir())
+	require.NoError(t, os.Link(path, dir+"/link"))
+	assert.True(t, view.HeldSince(path, start))
+
+	require.NoError(t, os.WriteFile(path, []byte("two"), 0o666))
+	require.NoError(t, os.Chtimes(path, before.ModTime(), before.ModTime()))
+	assert.False(t, view.HeldSince(path, start))
+	require.NoError(t, os.WriteFile(path, []byte("one"), 0o666))
+	assert.False(t, view.HeldSince(path, start), "edited and changed back")
+}
+
+func TestPathThatCameOrWentAfterItWasSeenIsUnsteady(t *testing.T) {
+	dir, view := t.TempDir(), Open("")
+	write(t, dir+"/goes", "")
+	paths := []string{dir + "/goes", dir + "/comes", dir + "/sub/comes"}
+	for _, path := range paths {
+		view.Exists(path)
+	}
+	start := MomentOf(t.TempDir())
+	require.Empty(t, view.Unsteady(paths, start))
+	require.NoError(t, os.Remove(paths[0]))
+	write(t, paths[1], "")
+	write(t, paths[2], "")
+	for _, path := range paths {
+		assert.Equal(t, path, view.Unsteady([]string{dir + "/sub/never", path}, start))
+	}
 }
 
 func TestTornOrDamagedRecordHasNoFields(t *testing.T) {

@@ -1,6 +1,7 @@
 package files
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"io"
 	"io/fs"
@@ -70,6 +71,9 @@ type node struct {
 	digest   cache.Digest
 	hashErr  error
 	hashedAt time.Time
+
+	mu   sync.Mutex
+	same stat // a later stat that is known to stand for the same content
 }
 
 func (d *disk) node(path string) *node {
@@ -106,6 +110,23 @@ func (n *node) contentDigest(m *memo) (cache.Digest, error) {
 		}
 	})
 	return n.digest, n.hashErr
+}
+
+// hasContentUnder reports whether a file whose stat has changed still has the content first seen.
+func (n *node) hasContentUnder(now stat) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if now.exists() && now == n.same {
+		return true
+	}
+	begun := time.Now()
+	if digest, err := hashFile(n.path); err != nil || digest != n.digest || statOf(n.path) != now {
+		return false
+	}
+	if now.settledAt(begun) {
+		n.same = now
+	}
+	return true
 }
 
 func hashFile(path string) (digest cache.Digest, err error) {
@@ -146,8 +167,14 @@ func (m Moment) isAfterChangeOf(s stat) bool {
 func (v *View) HeldSince(path string, since Moment) bool {
 	n := v.node(path)
 	digest, err := n.contentDigest(v.memo)
-	if err != nil || statOf(path) != n.stat {
+	if err != nil {
 		return false
+	}
+	if now := statOf(path); now != n.stat {
+		// A new hard link or a chmod changes ctime alone, and a touch before the moment does no harm.
+		relinked := n.stat
+		relinked.ctime, relinked.mode = now.ctime, now.mode
+		return (now == relinked || since.isAfterChangeOf(now)) && n.hasContentUnder(now)
 	}
 	if n.stat.settledAt(n.seenAt) && since.isAfterChangeOf(n.stat) {
 		return true
@@ -159,11 +186,28 @@ func (v *View) HeldSince(path string, since Moment) bool {
 	return err == nil && again == digest
 }
 
-// AppearedSince reports whether path exists and may not have at the moment.
-func (v *View) AppearedSince(path string, since Moment) bool {
-	if v.missingFolder(path) != "" {
-		return false
+// Unsteady returns one of the paths that may, at some time since the moment,
+// have existed or not against what Exists says of it; or "". There are
+// thousands in a few folders, so an unchanged folder answers for its names.
+func (v *View) Unsteady(paths []string, since Moment) string {
+	quiet := map[string]bool{}
+	for _, path := range paths {
+		n := v.node(cmp.Or(v.missingFolder(path), path))
+		if n.stat.exists() {
+			isNew := n.stat.kind() != kindFolder && !n.seenAt.Before(since.local) && !since.isAfterChangeOf(n.stat)
+			if isNew || !statOf(path).exists() {
+				return path
+			}
+			continue
+		}
+		dir := parentOf(n.path)
+		if _, asked := quiet[dir]; !asked {
+			folder := statOf(dir)
+			quiet[dir] = folder.exists() && folder.settledAt(v.opened)
+		}
+		if !quiet[dir] && statOf(path).exists() {
+			return path
+		}
 	}
-	n := v.node(path)
-	return n.stat.exists() && n.stat.kind() != kindFolder && !n.seenAt.Before(since.local) && !since.isAfterChangeOf(n.stat)
+	return ""
 }

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/hipbuild/hipbuild/cache"
 )
@@ -28,6 +29,7 @@ type View struct {
 // disk is what all views of one process share.
 type disk struct {
 	memo       *memo
+	opened     time.Time
 	nodes      sync.Map // path to *node
 	generation atomic.Int64
 }
@@ -35,7 +37,7 @@ type disk struct {
 // Open returns a view that remembers digests and results under memoDir, or
 // nowhere if that is empty.
 func Open(memoDir string) *View {
-	return &View{disk: &disk{memo: newMemo(memoDir)}}
+	return &View{disk: &disk{memo: newMemo(memoDir), opened: time.Now()}}
 }
 
 // Close saves new digests. Failing to is harmless: they are computed again.

@@ -149,10 +149,9 @@ func (r *Runner) changedSince(s Set, start files.Moment) string {
 			return path
 		}
 	}
-	for _, path := range s.Probed {
-		if r.view.AppearedSince(r.Abs(path), start) {
-			return path
-		}
+	probed := make([]string, len(s.Probed))
+	for i, path := range s.Probed {
+		probed[i] = r.Abs(path)
 	}
-	return ""
+	return r.view.Unsteady(probed, start)
 }
