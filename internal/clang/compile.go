@@ -125,7 +125,9 @@ func (d *Driver) compileWithHostCompiler(ctx context.Context, in Invocation) (ru
 	if err != nil {
 		return runner.Artifact{}, err
 	}
-	a.Outputs = []string{objectName}
+	if a.Outputs = []string{objectName}; a.Uncached {
+		d.host.KeepSideFiles(a, objectName, filepath.Base(in.Source)+".o")
+	}
 	return d.output(ctx, a, objectName)
 }
 
@@ -156,6 +158,9 @@ type compilation struct {
 }
 
 func (d *Driver) compile(ctx context.Context, in Invocation, plan *compilePlan, typed bool) (*parts, error) {
+	if plan.form == hostOnly {
+		in.Unit = ""
+	}
 	key := []string{plan.digest, in.Source, in.unitID(), strconv.FormatBool(typed)}
 	label := in.Label.With(runner.Compile, "", "")
 	result, err := d.r.Group(ctx, label, key, nil, func(ctx context.Context) (map[string]runner.Artifact, error) {

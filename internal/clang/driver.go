@@ -141,7 +141,7 @@ func (d *Driver) withResponseFile(a *runner.Action) *runner.Action {
 	}
 	const name = "arguments.rsp"
 	a.Commands[0] = append(slices.Clone(program), "@"+inWork(name))
-	a.Salt = append(a.Salt, digestOf(args...))
+	a.Salt = slices.Concat(a.Salt, []string{digestOf(args...)}, d.r.SpelledFolders(args))
 	before := a.Before
 	a.Before = func(work string) error {
 		quote := strings.NewReplacer(`\`, `\\`, `"`, `\"`)

@@ -82,7 +82,7 @@ func (l *linking) gatherPrebuilt(ctx context.Context, host job) (job, error) {
 	dirs, _ := linkinputs.Searches(host[1:])
 	var consulted runner.Set
 	defer func() { runner.Depend(ctx, consulted) }()
-	whole, static := false, false
+	whole, static, seen := false, false, map[string]bool{}
 	for i := 1; i < len(host); i++ {
 		path := host[i]
 		name, used := linkinputs.Option(host[i:], "-l", "--library")
@@ -98,10 +98,10 @@ func (l *linking) gatherPrebuilt(ctx context.Context, host job) (job, error) {
 		}
 		view, abs := l.r.Files(), l.r.Abs(path)
 		if path == "" || hasPrefix(path, "-", runner.Work) || linkinputs.IsShared(path) ||
-			slices.Contains(consulted.Read, path) || !view.Exists(abs) || view.IsDir(abs) {
+			seen[path] || !view.Exists(abs) || view.IsDir(abs) {
 			continue
 		}
-		consulted.Read = append(consulted.Read, path)
+		seen[path], consulted.Read = true, append(consulted.Read, path)
 		found := deviceInput{shown: l.r.Expand([]string{path})[0], path: path, whole: whole}
 		hostPart, err := l.unpackFile(&found, &consulted)
 		if err != nil {

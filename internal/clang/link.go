@@ -158,7 +158,10 @@ func (l *linking) run(ctx context.Context, command, operands []string) (runner.A
 		return runner.Artifact{}, err
 	}
 	host = host.replaced(inWork(inputsStandIn), operands...)
-	key := slices.Concat(host, l.flags, l.archs, []string{strconv.Itoa(int(l.named))})
+	// The device links are asked for inside the group, and the environment steers them too.
+	var steered runner.Action
+	l.keyOnEnvironment(&steered, command)
+	key := slices.Concat(host, l.flags, l.archs, []string{strconv.Itoa(int(l.named))}, steered.Salt)
 	var inputs []runner.Artifact
 	for _, in := range l.own {
 		inputs = append(inputs, in.File)
@@ -233,7 +236,7 @@ func (l *linking) hostLinkAction(ctx context.Context, host job) (*runner.Action,
 	}
 	// The linker lists its inputs and scripts, and not the files that options name.
 	for _, arg := range host {
-		if strings.HasPrefix(arg, "-") && strings.Contains(arg, "=") {
+		if strings.HasPrefix(arg, "-") && strings.Contains(arg, "=") && !hasPrefix(arg, "-soname=", "--soname=") {
 			a.Reads = append(a.Reads, l.mentionedFiles(job{"", arg})...)
 		} else if strings.HasPrefix(arg, "@") && !hasPrefix(arg, runner.Work, runner.Root, runner.Build) {
 			a.Uncached = true

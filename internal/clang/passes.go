@@ -53,7 +53,7 @@ func (c *compilation) sourceAction(label runner.Label, s sourceJob, inputs []run
 		if err := os.WriteFile(filepath.Join(work, assembledFile), files.EncodeFields(assembled), 0o666); err != nil {
 			return runner.Consulted{}, err
 		}
-		return c.headers.Consulted(read, dirs, includes.Forced(args)...)
+		return c.headers.Consulted(read, args)
 	}
 	a.Shortcut = func(ctx context.Context) (*runner.Action, error) { return c.precompiled(ctx, a, s) }
 	return a
@@ -112,8 +112,12 @@ func (c *compilation) deviceCode(ctx context.Context, pass devicePass) (runner.A
 		if front.Files[assembledFile].Size <= 0 {
 			made := map[string]runner.Artifact{irName: front.Files[irName]}
 			a := c.jobAction(c.Label.With(runner.BackEnd, pass.arch, ""), back, made)
-			a.Reproduce, a.Weight = append(c.command(), "-o", os.DevNull), time.Duration(front.Files[irName].Size)*time.Microsecond
-			return c.output(ctx, a, name)
+			// IR has neither the source's lines nor its diagnostic pragmas, so only the whole pass may fail.
+			a.Optional, a.Weight = true, time.Duration(front.Files[irName].Size)*time.Microsecond
+			result, err := c.r.Run(ctx, a)
+			if file, done := result.Files[name]; done || err != nil {
+				return file, err
+			}
 		}
 	} else {
 		c.r.Log().Info("a device pass stays whole", "source", c.Source, "flag", unknown)
@@ -153,6 +157,8 @@ func backEnd(j job) (back job, unknown string) {
 			return nil, arg
 		}
 	}
+	// These warnings would quote bitcode as their source line. As errors they leave the words to the whole pass.
+	back = append(back, "-Werror=attribute-warning", "-Werror=inline-asm")
 	return append(back, "-fcolor-diagnostics", "-o", inWork(j.output()), "-x", "ir", inWork(irName)), ""
 }
 

@@ -158,6 +158,11 @@ func (p *compilePlan) classify() error {
 
 // complete adds what the plan's actions are keyed on besides their commands.
 func (d *Driver) complete(p *compilePlan, args []string) {
+	// A wrapper or a configuration file may ask for debug information too.
+	const debugInfo = "-debug-info-kind="
+	if anyHasPrefix(p.host.job, debugInfo) || slices.ContainsFunc(p.passes, func(pass devicePass) bool { return anyHasPrefix(pass.parse.job, debugInfo) }) {
+		args = append(slices.Clone(args), "-g")
+	}
 	p.salt = d.host.FolderSalt(args)
 	fields := slices.Clone(p.salt)
 	parsers := []*sourceJob{&p.host}
@@ -171,5 +176,5 @@ func (d *Driver) complete(p *compilePlan, args []string) {
 		s.reads = d.mentionedFiles(s.job)
 		fields = slices.Concat(fields, s.job, s.reads)
 	}
-	p.digest = digestOf(append(fields, slices.Concat(p.joins...)...)...)
+	p.digest = digestOf(slices.Concat(fields, slices.Concat(p.joins...), d.r.SpelledFolders(fields))...)
 }

@@ -116,7 +116,7 @@ func (c *compilation) precompileAction(arch string, command, names []string) *ru
 				return runner.Consulted{}, err
 			}
 			read = slices.DeleteFunc(read, func(path string) bool { return path == "/dev/null" })
-			return c.headers.Consulted(read, includes.SearchDirs(command))
+			return c.headers.Consulted(read, command)
 		},
 	}
 }

@@ -17,6 +17,9 @@ var driverVariables = []string{"PATH", "ROCM_PATH", "HIP_PATH", "HIP_DEVICE_LIB_
 // wrapperVariables name the compiler behind an MPI wrapper.
 var wrapperVariables = []string{"MPICH_CXX", "MPICH_CC", "OMPI_CXX", "OMPI_CC", "I_MPI_CXX", "I_MPI_CC"}
 
+// wrapperFlagVariables hold flags that a wrapper adds.
+var wrapperFlagVariables = []string{"HIPCC_COMPILE_FLAGS_APPEND", "HIPCC_LINK_FLAGS_APPEND", "OMPI_CXXFLAGS", "OMPI_CFLAGS"}
+
 // query asks the driver what it would run. The answer holds marks in place of
 // this checkout's folders, so it serves every checkout. standIns are names of
 // empty files in the private folder, which stand for the real inputs.
@@ -83,18 +86,25 @@ func (d *Driver) keyOnEnvironment(a *runner.Action, command []string) {
 		}
 	case hasPrefix(name, "hipcc", "amdclang", "mpic"):
 		a.Salt = append(a.Salt, "environment "+view.EnvironmentDigest())
+		isHipcc := hasPrefix(name, "hipcc")
 		for _, name := range wrapperVariables {
 			behind, _, _ := strings.Cut(view.Getenv(name), " ")
 			if path, found := view.LookPath(behind); found {
-				a.Tools = append(a.Tools, path)
+				a.Tools, isHipcc = append(a.Tools, path), isHipcc || hasPrefix(filepath.Base(path), "hipcc")
 			}
 		}
+		for _, name := range wrapperFlagVariables {
+			command = slices.Concat(command, strings.Fields(view.Getenv(name)))
+		}
+		// Given no arch, hipcc compiles for the GPUs that this machine has.
+		a.Uncached = isHipcc && slices.Contains(command, "-c") && view.Getenv("HCC_AMDGPU_TARGET") == "" &&
+			!anyHasPrefix(command, "--offload-arch=", "--amdgpu-target=")
 	default:
 		a.Uncached = true
 	}
 	a.Uncached = a.Uncached || view.Getenv("CCC_OVERRIDE_OPTIONS") != "" || slices.ContainsFunc(command, func(arg string) bool {
 		isResponseFile := strings.HasPrefix(arg, "@") && !hasPrefix(arg, runner.Work, runner.Root, runner.Build)
-		return isResponseFile || strings.HasSuffix(arg, "=native")
+		return isResponseFile || strings.HasPrefix(arg, "-") && (strings.Contains(arg, "=native") || strings.Contains(arg, ",native"))
 	})
 }
 

@@ -1,7 +1,9 @@
 package clang
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -29,11 +31,14 @@ func (l *linking) register(ctx context.Context) error {
 		}
 	}
 	images := make([]image, len(archs))
+	refusals := make([]error, len(archs))
 	err := l.r.Parallel(ctx, len(archs), func(ctx context.Context, i int) (err error) {
-		images[i], err = l.deviceLink(ctx, archs[i])
+		if images[i], err = l.deviceLink(ctx, archs[i]); errors.As(err, new(*NotUnderstoodError)) {
+			refusals[i], err = err, nil // a failure would halt the build, and so the link that runs whole instead
+		}
 		return err
 	})
-	if err != nil {
+	if err = cmp.Or(err, cmp.Or(refusals...)); err != nil {
 		return err
 	}
 	kind, registration := "hip", l.registrationNew

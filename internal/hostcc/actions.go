@@ -60,23 +60,34 @@ func (h *Host) KeepSideFiles(a *runner.Action, output, name string) {
 
 // Consulted reads the depfile of a command, in its action's private folder.
 func (h *Host) Consulted(work, depfile string, command []string, c *Compiler) (runner.Consulted, error) {
-	data, err := os.ReadFile(filepath.Join(work, depfile))
+	read, err := includes.ReadDepfile(work, depfile)
 	if err != nil {
 		return runner.Consulted{}, err
 	}
-	read, err := includes.ParseDepfile(data)
-	if err != nil {
-		return runner.Consulted{}, err
-	}
-	// Inputs are in the key already.
-	read = slices.DeleteFunc(read, func(path string) bool { return strings.HasPrefix(path, work+"/") })
-	var forced []string
-	for i, arg := range command[:len(command)-1] {
-		if (arg == "-include" || arg == "-imacros") && !strings.HasPrefix(command[i+1], runner.Work) {
-			forced = append(forced, command[i+1])
+	aliases := h.aliases(read, slices.Concat(includes.SearchDirs(command), c.SearchDirs))
+	return h.headers.Consulted(append(read, aliases...), command, c.SearchDirs...)
+}
+
+// aliases returns the paths by which GCC found headers that it lists by their
+// real, shorter path. A link such as /opt/lib/current may come to lead elsewhere.
+func (h *Host) aliases(read, searchDirs []string) (paths []string) {
+	for _, dir := range searchDirs {
+		known, ok := h.resolved.Load(dir)
+		if !ok {
+			resolved, _ := filepath.EvalSymlinks(h.r.Abs(dir))
+			known, _ = h.resolved.LoadOrStore(dir, resolved)
+		}
+		resolved := known.(string)
+		if resolved == "" || resolved == filepath.Clean(h.r.Abs(dir)) {
+			continue
+		}
+		for _, path := range read {
+			if name, inside := strings.CutPrefix(path, resolved+"/"); inside {
+				paths = append(paths, includes.Join(h.r.Abs(dir), name))
+			}
 		}
 	}
-	return h.headers.Consulted(read, slices.Concat(includes.SearchDirs(command), c.SearchDirs), forced...)
+	return paths
 }
 
 // Link returns the action of a link command that runs in the project's folder.

@@ -40,6 +40,7 @@ type Host struct {
 	r         *runner.Runner
 	headers   *includes.Tracker
 	described sync.Map // of func() (*Compiler, error)
+	resolved  sync.Map // a folder of headers to its real path
 }
 
 // New returns a Host that runs its actions in r.

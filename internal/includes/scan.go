@@ -53,6 +53,17 @@ func scan(source []byte) *facts {
 	return f
 }
 
+// scanDefines reads a command's macros, which can name headers and clocks as a file's can.
+func scanDefines(command []string) *facts {
+	var text strings.Builder
+	for i, arg := range command {
+		if define, joined := strings.CutPrefix(arg, "-D"); joined || i > 0 && command[i-1] == "-D" {
+			text.WriteString("#define " + strings.Replace(define, "=", " ", 1) + "\n")
+		}
+	}
+	return scan([]byte(text.String()))
+}
+
 func (f *facts) scanCondition(line Line) {
 	if strings.ContainsAny(line.Text, `<"`) {
 		for _, match := range headerLike().FindAllString(line.Text, -1) {

@@ -29,6 +29,9 @@ type Tracker struct {
 // NewTracker returns a tracker for one build.
 func NewTracker(r *runner.Runner) *Tracker { return &Tracker{runner: r} }
 
+// commandLine is the path of the file that stands for a command's -D flags.
+const commandLine = ""
+
 type file struct {
 	path string
 	*facts
@@ -58,9 +61,9 @@ func (t *Tracker) load(read []string) ([]file, error) {
 	return loaded, nil
 }
 
-// Consulted takes the files that a compile in the project's folder read, the
-// folders that it searched, and the names that it was forced to include.
-func (t *Tracker) Consulted(read, searchDirs []string, forced ...string) (runner.Consulted, error) {
+// Consulted takes the files that a compile in the project's folder read, its
+// command, and the folders that it searched without being told to.
+func (t *Tracker) Consulted(read, command []string, builtIn ...string) (runner.Consulted, error) {
 	loaded, err := t.load(read)
 	if err != nil {
 		// A header vanished after the compiler read it. The object is good, but of no known state.
@@ -68,11 +71,11 @@ func (t *Tracker) Consulted(read, searchDirs []string, forced ...string) (runner
 	}
 	var consulted runner.Consulted
 	s := search{}
-	for _, dir := range searchDirs {
+	for _, dir := range append(SearchDirs(command), builtIn...) {
 		s.dirs = append(s.dirs, t.runner.Portable(normalDir(dir)))
 	}
 	var system, project []file
-	for _, f := range loaded {
+	for _, f := range append(loaded, file{commandLine, scanDefines(command)}) {
 		s.byMacro = s.byMacro || f.testsByMacro
 		if f.includesByMacro || f.testsByMacro {
 			s.dirs = append(s.dirs, DirOf(f.path)) // a macro may stand for any quoted name
@@ -90,8 +93,10 @@ func (t *Tracker) Consulted(read, searchDirs []string, forced ...string) (runner
 	s.dirs = slices.Compact(slices.Sorted(slices.Values(s.dirs)))
 
 	own := s.setOf(project)
-	for _, name := range forced {
-		own.Probed = append(own.Probed, t.runner.Portable(name)) // the current folder is searched first
+	for _, name := range Forced(command) {
+		if !strings.HasPrefix(name, runner.Work) {
+			own.Probed = append(own.Probed, t.runner.Portable(name)) // the current folder is searched first
+		}
 	}
 	for _, path := range assembledCandidates(loaded, s.dirs) {
 		if own.Probed = append(own.Probed, path); t.runner.Files().Exists(t.runner.Abs(path)) {
@@ -178,7 +183,7 @@ func (s search) names(loaded []file) map[string]bool {
 		for _, dir := range s.dirs {
 			if name, inside := strings.CutPrefix(f.path, dir+"/"); inside {
 				names[name] = true
-			} else if dir == "." && !filepath.IsAbs(f.path) {
+			} else if dir == "." && !filepath.IsAbs(f.path) && f.path != commandLine {
 				names[f.path] = true
 			}
 		}
@@ -198,7 +203,9 @@ func (s search) setOf(loaded []file) runner.Set {
 	}
 	var set runner.Set
 	for _, f := range loaded {
-		set.Read = append(set.Read, f.path)
+		if f.path != commandLine {
+			set.Read = append(set.Read, f.path)
+		}
 		for _, header := range s.headersOf(f) {
 			if header.Quoted {
 				probed[Join(DirOf(f.path), header.Name)] = true

@@ -63,9 +63,7 @@ func (cc *clangCompiler) compile(ctx context.Context, c *command, src word, outp
 		}
 	}
 	in := cc.invocation(c, src)
-	if cc.isHIP(src) || c.has("--offload-arch", "-fgpu-rdc") {
-		in.Unit = cc.unit(output)
-	}
+	in.Unit = cc.unit(output) // only the job list shows whether a wrapper makes the source HIP
 	file, read, err := cc.driver.CompileCommand(ctx, in)
 	return product{
 		path: output, file: file, depfile: c.depfile, first: src.text[0], read: read,

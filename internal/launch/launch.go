@@ -29,6 +29,13 @@ const Variable = "HIPBUILD_LAUNCH"
 // remoteBackoff spares each of a build's launchers the wait for a server that is down.
 const remoteBackoff = time.Minute
 
+// A command is run with its response files spelled out, and the kernel takes
+// 2 MiB of arguments and variables, each with its end mark and pointer.
+const (
+	maxCommand       = 1 << 20
+	argumentOverhead = 9
+)
+
 // Options configures Run.
 type Options struct {
 	Cache cache.Options
@@ -105,7 +112,11 @@ func (l *launcher) read() (err error) {
 	if l.expanded, err = expandResponseFiles(l.typed); err != nil {
 		return err
 	}
+	length := 0
 	for _, arg := range l.expanded {
+		if length += len(arg) + argumentOverhead; length > maxCommand {
+			return &refusal{reasonTooLong, ""}
+		}
 		if slices.ContainsFunc([]string{runner.Work, runner.Root, runner.Build}, func(mark string) bool { return strings.Contains(arg, mark) }) {
 			return &refusal{reasonOption, arg}
 		}
@@ -180,7 +191,7 @@ func (l *launcher) historyFile() string {
 
 // finish ends a failed command as a compiler does: with its status, and no old output left.
 func (l *launcher) finish(summary runner.Summary, err error) error {
-	if err != nil && l.command != nil {
+	if err != nil && asRefusal(err) == nil && l.command != nil { // a refused output may be a device, or an input
 		for _, path := range l.command.outputs() {
 			_ = os.Remove(path)
 		}

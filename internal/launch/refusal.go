@@ -28,6 +28,7 @@ const (
 	reasonNoInput      = "no input file"
 	reasonOutput       = "output is not a plain file"
 	reasonResponseFile = "unreadable response file"
+	reasonTooLong      = "a command too long to spell out"
 	reasonPrecompiled  = "the project's own precompiled header"
 )
 

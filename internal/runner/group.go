@@ -74,7 +74,7 @@ func (r *Runner) Group(ctx context.Context, label Label, key []string, inputs []
 		return Result{Files: made}, err
 	}
 	b := basis{{partSelf, label.ID(), r.self()}}
-	for _, field := range key {
+	for _, field := range slices.Concat(key, r.SpelledFolders(key)) {
 		b.add(partSetting, field, "")
 	}
 	for _, input := range inputs {

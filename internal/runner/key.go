@@ -3,6 +3,7 @@ package runner
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/hipbuild/hipbuild/cache"
@@ -85,6 +86,9 @@ func (r *Runner) basisOf(a *Action) (basis, []Set, error) {
 		b = append(b, t.parts...)
 		consulted = append(consulted, t.set)
 	}
+	for _, folder := range r.SpelledFolders(slices.Concat(a.Commands...)) {
+		b.add(partSetting, folder, "")
+	}
 	if len(a.Commands) > 0 {
 		r.addVariables(&b, steeringVariables)
 	}
@@ -127,9 +131,25 @@ func (r *Runner) self() string {
 func (r *Runner) addVariables(b *basis, names []string) {
 	for _, name := range names {
 		if value, set := r.view.LookupEnv(name); set {
+			if strings.HasSuffix(name, "PATH") && name != "PATH" {
+				value += strings.Join(r.SpelledFolders(filepath.SplitList(value)), "")
+			}
 			b.add(partVariable, name, cache.Sum([]byte(value)).String())
 		}
 	}
+}
+
+// SpelledFolders is salt for a command that reaches into the project's or the
+// build's folder by an absolute path. What it reads there is recorded relative
+// to that folder, and the same command typed in a copy still reads the original.
+func (r *Runner) SpelledFolders(args []string) (salt []string) {
+	for _, folder := range []string{r.options.Root, r.options.BuildDir} {
+		inside := folder + "/"
+		if folder != "" && slices.ContainsFunc(args, func(arg string) bool { return strings.Contains(arg, inside) || strings.HasSuffix(arg, folder) }) {
+			salt = append(salt, "inside "+folder)
+		}
+	}
+	return salt
 }
 
 // tool is a program with the shared libraries that it loads: most of clang is in those.

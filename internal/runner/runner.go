@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -218,13 +217,8 @@ func distinctCauses(errs []error) []error {
 	var causes []error
 	var skipped error
 	seen := map[string]bool{}
-	for ; len(errs) > 0; errs = errs[1:] {
-		err := errs[0]
-		joined, isJoined := err.(interface{ Unwrap() []error }) //nolint:errorlint // only the outermost layer is taken apart
+	for _, err := range appendFlat(nil, errs) {
 		switch {
-		case err == nil:
-		case isJoined:
-			errs = slices.Insert(slices.Clone(errs), 1, joined.Unwrap()...)
 		case errors.Is(err, ErrSkipped):
 			skipped = err
 		case !seen[err.Error()]:
@@ -236,6 +230,17 @@ func distinctCauses(errs []error) []error {
 		return []error{skipped}
 	}
 	return causes
+}
+
+func appendFlat(flat, errs []error) []error {
+	for _, err := range errs {
+		if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // only the outermost layer is taken apart
+			flat = appendFlat(flat, joined.Unwrap())
+		} else if err != nil {
+			flat = append(flat, err)
+		}
+	}
+	return flat
 }
 
 func (r *Runner) halt(failed Label) {
