@@ -2,7 +2,7 @@
 # Holds `hipbuild verify` against a real NVIDIA GPU. Builds one kernel in many
 # ways, runs each program, and fails where the verdict differs from what happened.
 # Needs nvcc and hipbuild on PATH. Written for compute capability 9.0, where
-# about half of the cases fail to run; on another GPU the comparison still holds.
+# about half of the cases should fail to run; on another GPU the comparison still holds.
 set -eu
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
