@@ -234,7 +234,7 @@ func distinctCauses(errs []error) []error {
 
 func appendFlat(flat, errs []error) []error {
 	for _, err := range errs {
-		if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // only the outermost layer is taken apart
+		if joined, ok := err.(interface{ Unwrap() []error }); ok {
 			flat = appendFlat(flat, joined.Unwrap())
 		} else if err != nil {
 			flat = append(flat, err)
