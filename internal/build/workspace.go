@@ -84,6 +84,7 @@ func Open(ctx context.Context, options Options) (*Workspace, error) {
 		return nil, err
 	}
 	w.options.Display.Root, w.options.Display.BuildDir = w.Project.Dir, w.BuildDir
+	w.options.Display.Partial = w.Project.CMake != nil
 	w.Progress = ui.New(options.Stderr, w.options.Display)
 	w.cacheOptions.Warn = w.Progress.Warn
 	w.Files = files.Open(filepath.Join(w.cacheOptions.Dir, "memo"))

@@ -109,6 +109,8 @@ func (p *Progress) closingLine(summary runner.Summary, ok bool) string {
 		return fmt.Sprintf("%s after %.1f s: %s, %d failed", p.screen.paint(red, "Build failed"), elapsed, work, counts[runner.Failed])
 	case summary.UpToDate:
 		return p.screen.paint(green, "Up to date")
+	case p.options.Partial:
+		return fmt.Sprintf("%s in %.1f s", p.screen.paint(green, "Built"), elapsed)
 	}
 	return fmt.Sprintf("%s in %.1f s: %s", p.screen.paint(green, "Built"), elapsed, work)
 }

@@ -22,6 +22,8 @@ type Options struct {
 	// Launcher is Quiet for one command of another tool's build, which names and repeats a failed command itself.
 	Launcher bool
 	Colour   bool // keep the tools' colours also where no terminal listens
+	// Partial says that another tool has done most of the work, so counts of actions would mislead.
+	Partial bool
 	// Root and BuildDir replace the runner's marks in what is shown.
 	Root, BuildDir string
 }
