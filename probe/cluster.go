@@ -18,6 +18,7 @@ import (
 // Slurm finds the types of GPU that a cluster's nodes declare as GRES or
 // features. The answer is kept until slurm.conf or the hour changes.
 func Slurm(ctx context.Context, view *files.View) (Survey, error) {
+	view = orFresh(view)
 	tool, installed := view.LookPath("scontrol")
 	if !installed {
 		return Survey{}, errors.New("scontrol is not on PATH; save `scontrol show nodes` on the cluster, and read it with `hipbuild probe --from FILE`")

@@ -81,7 +81,7 @@ func (s Survey) MaskAdvice(targets []gpu.Target) string {
 // NVIDIA driver or its devices have changed since the last call. With an error,
 // the survey still holds the other vendor's GPUs.
 func Local(ctx context.Context, view *files.View) (Survey, error) {
-	return thisMachine(view).survey(ctx)
+	return thisMachine(orFresh(view)).survey(ctx)
 }
 
 // GPUs is Local for those who need only the devices.

@@ -1,0 +1,22 @@
+package probe
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestCallersNeedNoView(t *testing.T) {
+	amd, err := AMD(t.Context(), nil, Overrides{}, []string{"gfx90a"})
+	require.NoError(t, err)
+	assert.FileExists(t, amd.Compiler)
+
+	t.Setenv("HIPBUILD_PROBE_ROOT", t.TempDir())
+	t.Setenv("PATH", t.TempDir())
+	devices, err := GPUs(t.Context(), nil)
+	require.NoError(t, err)
+	assert.Empty(t, devices)
+	_, err = Cluster(t.Context(), nil)
+	assert.ErrorContains(t, err, "scontrol is not on PATH")
+}
