@@ -1,12 +1,14 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
+	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/build"
 	"github.com/hipbuild/hipbuild/internal/bytesize"
 	"github.com/hipbuild/hipbuild/internal/diag"
@@ -65,11 +67,18 @@ func (f *variantFlags) with(command *cobra.Command, use func(*build.Variants) er
 	}
 	f.options.GPUs, f.options.Stderr, f.options.Log = []string{f.gpus}, os.Stderr, newLogger()
 	v, err := build.OpenVariants(command.Context(), f.options, f.codeDir, f.computeUnits)
+	takesOneGPU := command.Flags().Lookup("gpu") != nil
+	if entry := new(gpu.EntryError); takesOneGPU && errors.As(err, &entry) {
+		if f.gpus == "native" {
+			entry.Hint = "name the GPU, as in --gpu mi210"
+		}
+		return diag.Usagef("--gpu: %w", entry)
+	}
 	if err != nil {
 		return err
 	}
 	defer v.Close()
-	if command.Flags().Lookup("gpu") != nil && len(v.Requests) > 1 && f.gpus != "native" {
+	if takesOneGPU && len(v.Requests) > 1 && f.gpus != "native" {
 		return diag.Usagef("--gpu takes one GPU, and %q is %d", f.gpus, len(v.Requests))
 	}
 	v.Requests[0].Problem, v.Requests[0].Set = f.problem, set
