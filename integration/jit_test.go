@@ -266,6 +266,12 @@ func TestTheGemmExampleBuildsForBothVendors(t *testing.T) {
 	t.Parallel()
 	p := harness.FromDir(t, harness.Repository("examples", "gemm"), harness.SharedCache())
 	p.Build()
-	p.MustRun("verify", strings.TrimSpace(p.MustRun("jit", "get", "gemm", "--gpu", "h100", "--problem", "4096").Stdout), "--gpus", "h100")
+	variant := func(args ...string) string {
+		return strings.TrimSpace(p.MustRun(append([]string{"jit", "get", "gemm", "--gpu", "h100"}, args...)...).Stdout)
+	}
+	winner := variant("--problem", "4096")
+	assert.Equal(t, variant("--set", "DEPTH=32", "--set", "TILE=128"), winner, "as gemm.tuning.jsonl has it")
+	assert.NotEqual(t, variant(), winner)
+	p.MustRun("verify", winner, "--gpus", "h100")
 	assert.Contains(t, harness.MachineCode(t, p.Path("build/release/amd/code/gemm-gfx90a.hsaco"))["gfx90a"], "gemm")
 }

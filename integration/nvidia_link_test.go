@@ -70,6 +70,10 @@ func TestNVIDIALinks(t *testing.T) {
 		assert.Equal(t, 1, nvidiaKernels(t, nvidiaOutput(p, "lib/libshared-left.so"), "side_kernel"))
 		assert.NotContains(t, p.MustExec("nm", "-D", nvidiaOutput(p, "lib/libshared-left.so")).Stdout, "__cudaRegisterLinkedBinary")
 	})
+	t.Run("a program registers its own modules, though a shared library links the same archive", func(t *testing.T) {
+		assert.Equal(t, 3, strings.Count(p.MustExec("nm", "--defined-only", nvidiaOutput(p, "bin/shared-and-open")).Stdout, "__fatbinwrap"))
+		assert.NotContains(t, p.MustExec("nm", "-D", nvidiaOutput(p, "lib/libshared-left.so")).Stdout, "__fatbinwrap")
+	})
 	t.Run("g++ and nvcc link two sealed archives", func(t *testing.T) {
 		archives := []string{nvidiaOutput(p, "lib/libsealed-left.a"), nvidiaOutput(p, "lib/libsealed-right.a")}
 		tc := harness.NVIDIA(t, 12)

@@ -145,6 +145,7 @@ func TestVisibilityVariables(t *testing.T) {
 		"CUDA_VISIBLE_DEVICES=1":                         "gfx942 sm_90",
 		"CUDA_VISIBLE_DEVICES=1 HIP_VISIBLE_DEVICES=0":   "gfx90a sm_90",
 		"CUDA_VISIBLE_DEVICES=":                          "gfx90a gfx942 gfx1031",
+		"CUDA_VISIBLE_DEVICES=1,1":                       "gfx942",
 		"CUDA_VISIBLE_DEVICES=GPU-11b":                   "sm_90",
 		"GPU_DEVICE_ORDINAL=0":                           "gfx90a gfx942 gfx1031 sm_80 sm_90",
 	} {

@@ -46,15 +46,16 @@ func (m machine) visibleNVIDIA(gpus []GPU, s *Survey) []GPU {
 	if mixed && byIndex && m.view.Getenv("CUDA_DEVICE_ORDER") != "PCI_BUS_ID" {
 		s.warnf("CUDA_VISIBLE_DEVICES is read in nvidia-smi's order, while CUDA counts the fastest GPU first; set CUDA_DEVICE_ORDER=PCI_BUS_ID to make them agree")
 	}
-	return applyMask(gpus, "CUDA_VISIBLE_DEVICES", list, endAtRepeat, s)
+	return applyMask(gpus, "CUDA_VISIBLE_DEVICES", list, noneAfterRepeat, s)
 }
 
 // repeatRule is what a runtime does with a GPU that a list names twice.
-type repeatRule bool
+type repeatRule int
 
 const (
-	endAtRepeat repeatRule = true
-	skipRepeat  repeatRule = false
+	endAtRepeat repeatRule = iota
+	skipRepeat
+	noneAfterRepeat // CUDA then fails with "invalid device ordinal"
 )
 
 // applyMask keeps the GPUs that a list names, in its order, up to its first bad entry.
@@ -63,6 +64,10 @@ func applyMask(gpus []GPU, variable, list string, rule repeatRule, s *Survey) []
 	taken := map[int]bool{}
 	for token := range strings.SplitSeq(list, ",") {
 		i, ok := indexOf(gpus, strings.TrimSpace(token))
+		if ok && taken[i] && rule == noneAfterRepeat {
+			visible, taken = nil, nil
+			break
+		}
 		if !ok || (taken[i] && rule == endAtRepeat) {
 			break
 		}

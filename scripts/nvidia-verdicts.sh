@@ -52,7 +52,7 @@ for codes in 90:sm_90 90a:sm_90a 90a:compute_90a 80:sm_80 89:sm_89 80:compute_80
 done
 whole "$(code 90 sm_90) -Xfatbin -compress-all -Xlinker -s"
 whole "$(code 90 sm_90) $(code 100 sm_100) -DGAP=900"
-whole "$(code 90 sm_90) $(code 80 sm_80) -DGAP=800"
+whole "$(code 80 sm_80) $(code 90 sm_90) -DGAP=800"
 rdc "$(code 90 sm_90)" "$(code 90 sm_90)"
 rdc "$(code 90 lto_90)" "-dlto $(code 90 sm_90)"
 rdc "$(code 80 sm_80)" "$(code 80 sm_80)"

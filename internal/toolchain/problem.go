@@ -48,7 +48,7 @@ func CondaCreate(v *files.View, prefix string, packages ...string) string {
 func InstallCUDA(v *files.View, major int) string {
 	version := map[int]string{12: "12.9", 13: "13.0"}[major]
 	return CondaCreate(v, fmt.Sprint("cuda-", major), "cuda-version="+version,
-		"cuda-nvcc-impl cuda-nvcc-tools cuda-cudart-dev cuda-cuobjdump cuda-profiler-api cuda-cccl")
+		"cuda-nvcc-impl cuda-nvcc-tools cuda-cudart-dev cuda-cuobjdump cuda-profiler-api cuda-cccl cuda-driver-dev")
 }
 
 func installDeviceLibs(v *files.View) string {
