@@ -29,6 +29,8 @@ func TestCMakeProjectWithRDCAndLTOBuildsForBothVendors(t *testing.T) {
 		require.Contains(t, nvidia, "twelve", name)
 		assert.NotContains(t, nvidia["twelve"], "CALL", "%s calls what LTO should have inlined", name)
 	}
+	assert.NotContains(t, p.MustExec("nm", "-D", "build/release/nvidia/lib/libtwelve_shared.so.1.2.3").Stdout, "__fatbinwrap",
+		"a program that links the same archive would take its modules from this library")
 	assert.NoFileExists(t, p.Path("build/release/bin/unbuilt"))
 	again := p.Build()
 	assert.Equal(t, 2, strings.Count(again.Stderr, "ninja: no work to do"), again.Stderr)

@@ -167,9 +167,6 @@ func (d *Driver) Link(ctx context.Context, l driver.Link) (runner.Artifact, erro
 	if code := slices.Concat(own, libraries); len(code) > 0 {
 		// It goes before the archives, since it is what takes their members with device code.
 		linked, err := d.linkDeviceCode(ctx, l, code)
-		if err == nil {
-			linked, err = d.keepModulesPrivate(ctx, l, linked)
-		}
 		if err != nil {
 			return runner.Artifact{}, err
 		}

@@ -73,9 +73,19 @@ func (d *Driver) deviceLinkCommand(l driver.Link, lto bool, mode ...string) []st
 	if at := slices.Index(d.tc.Flags, "-ccbin"); at >= 0 {
 		flags = append(flags, d.tc.Flags[at:at+2]...)
 	}
-	// Hidden, so that no other library's registration can stand in for this one's.
-	flags = append(flags, "-Xcompiler=-fPIC", "-Xcompiler=-fvisibility=hidden")
-	return slices.Concat([]string{d.tc.Compiler, "-dlink"}, mode, exactly(linkedArchs(l)...), d.compression(l.Codegen), flags)
+	return slices.Concat([]string{d.tc.Compiler, "-dlink"}, mode, exactly(linkedArchs(l)...), d.compression(l.Codegen), flags, privateModules())
+}
+
+// privateModules keeps a device link's registration, and the modules that it takes
+// from archives, inside one program or library. Else a shared library that links
+// the same archive answers for them, and the program's first launch fails with
+// "invalid resource handle". -fvisibility misses the modules, which nvcc's
+// link.stub only declares, so the attribute goes in through the name of their type.
+func privateModules() []string {
+	return []string{
+		"-Xcompiler=-fPIC", "-Xcompiler=-fvisibility=hidden", "-Xcompiler=-Wno-attributes",
+		`-D__fatBinC_Wrapper_t=__hiddenWrapper __attribute__((visibility("hidden")))`,
+	}
 }
 
 // linkedArchs leaves out PTX: each object keeps its own, and the GPU's driver links them at load.

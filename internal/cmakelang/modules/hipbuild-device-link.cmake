@@ -84,8 +84,11 @@ set(linked "")
 if(relocatable)
   string(MD5 id "${output}")
   set(linked "CMakeFiles/device-link-${id}.o")
-  # Hidden, so that no other library's registration can stand in for this one's.
-  run("${launcher} ${nvcc} -dlink -Wno-deprecated-gpu-targets -Xcompiler=-fPIC -Xcompiler=-fvisibility=hidden \${relocatable} -o ${linked}")
+  # Hidden, so that no other library's registration or modules can stand in for this one's.
+  # nvcc's link.stub only declares the modules, so the attribute goes in through the name of their type.
+  set(hidden -Xcompiler=-fvisibility=hidden -Xcompiler=-Wno-attributes
+    [[-D__fatBinC_Wrapper_t=__hiddenWrapper __attribute__((visibility("hidden")))]])
+  run("${launcher} ${nvcc} -dlink -Wno-deprecated-gpu-targets -Xcompiler=-fPIC \${hidden} \${relocatable} -o ${linked}")
 endif()
 # The new object goes first, since it is what takes the archives' members with device code.
 run("${launcher} ${linker} ${linked} ${command}")
