@@ -15,6 +15,7 @@ type tool struct {
 	manifest bool     // hipbuild alone, without CMake
 	launch   bool     // CMake with hipbuild as its launcher
 	launcher string   // ccache or sccache
+	option   string   // for CMake, as NAME=VALUE
 	flags    []string // as environment variables, which CMake adds to the toolchain's
 }
 
@@ -99,6 +100,9 @@ func (c *contender) configure() {
 	args := []string{"-G", "Ninja", "-B", "build", "--toolchain", ".hipbuild-cmake/" + c.project.vendor + ".cmake", "-DCMAKE_BUILD_TYPE=Release"}
 	if !c.launch {
 		args = append(args, "-DHIPBUILD_LAUNCH=OFF")
+	}
+	if c.option != "" {
+		args = append(args, "-D"+c.option)
 	}
 	if c.launcher != "" {
 		args = append(args, "-DCMAKE_HIP_COMPILER_LAUNCHER="+c.launcher)

@@ -84,7 +84,8 @@ func modestProject(sources int, vendor string) project {
 			"[target.app]\nkind = 'executable'\nsources = ['main.cpp']\ndeps = ['kernels']\n",
 		"file(GLOB sources src/*.hip)\nadd_library(kernels STATIC ${sources})\nset_property(TARGET kernels PROPERTY POSITION_INDEPENDENT_CODE ON)\n"+
 			// Else clang 19 alone drops the archive's device code, and the peers' link would do no work.
-			"add_executable(app main.cpp $<TARGET_OBJECTS:kernels>)\nset_property(TARGET app PROPERTY LINKER_LANGUAGE HIP)\nadd_dependencies(app kernels)\n")
+			"add_executable(app main.cpp $<TARGET_OBJECTS:kernels>)\nset_property(TARGET app PROPERTY LINKER_LANGUAGE HIP)\nadd_dependencies(app kernels)\n"+
+			"target_link_options(app PRIVATE ${APP_LINK_OPTIONS})\n")
 	p.rdc, p.edited = true, "src/k1.hip"
 	p.files["src/common.h"] = commonHeader
 	var declarations, calls strings.Builder
@@ -100,6 +101,7 @@ func modestProject(sources int, vendor string) project {
 func sortProject() project {
 	p := newProject("amd", "HIP", "[target.app]\nkind = 'executable'\nsources = ['sort.hip']\n", "add_executable(app sort.hip)\n")
 	p.edited = "sort.hip"
+	p.gpus = []string{"gfx90a", "gfx942", "gfx908"} // Debian's rocPRIM does not compile for gfx1100
 	p.files[p.edited] = `#include <hip/hip_runtime.h>
 #include <cstring>
 #include <rocprim/rocprim.hpp>

@@ -13,8 +13,8 @@ import (
 const settle = 2100 * time.Millisecond
 
 func (b *bench) rdc() {
-	wrapperJobs := tool{name: "wrapper-jobs", flags: []string{fmt.Sprint("LDFLAGS=-Wl,--wrapper-jobs=", b.jobs)}}
-	all := b.enter(modestProject(18, "amd"), withManifest, withLaunch, plain, ccache, sccache, wrapperJobs)
+	wrapperJobs := tool{name: "wrapper-jobs", option: fmt.Sprint("APP_LINK_OPTIONS=-Wl,--wrapper-jobs=", b.jobs)}
+	all := b.enter(modestProject(18, "amd"), withManifest, withLaunch, wrapperJobs, ccache, sccache, plain)
 	defer stopAll(all)
 	b.row("Cold, 18 RDC sources in an archive", all, (*contender).cold, b.runs)
 	b.row("Edit host code in one of them", all, (*contender).editHost, b.runs)
