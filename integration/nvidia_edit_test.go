@@ -55,6 +55,32 @@ func TestNVIDIAHostEditsAndAddedArchsSpareDeviceWork(t *testing.T) {
 	}
 }
 
+func TestNVIDIAStepsStartEarlyAfterAHostEdit(t *testing.T) {
+	t.Parallel()
+	p := harness.New(t, nvidiaOneKernel+`
+-- one.hip --
+#include <stdio.h>
+template <class T> __global__ void one(T *x) { *x = {}; }
+int report() { return printf("first"); }
+__global__ void two(int *x) { *x = 2; }
+int main(int argc, char **) { if (argc > 1) one<int><<<1, 1>>>(nullptr); report(); }
+`, harness.Env("HIPBUILD_LOG=info"))
+	assert.NotContains(t, p.Build().Stderr, "head start")
+
+	p.Replace("one.hip", `printf("first");`, "\n\nprintf(\"second\");")
+	assert.Equal(t, 2, strings.Count(p.Build().Stderr, "a head start held"), "for cicc and the host compile, though a kernel's lines moved")
+	assert.Equal(t, "second", p.MustExec(nvidiaOutput(p, "bin/one")).Stdout)
+
+	p.Replace("one.hip", "one<int>", "one<float>")
+	assert.Contains(t, p.Build().Stderr, "a head start was lost")
+	assert.Contains(t, harness.MachineCode(t, nvidiaOutput(p, "bin/one"))["sm_80"], "_Z3oneIfEvPT_")
+	assert.NotContains(t, p.MustExec("nm", nvidiaOutput(p, "bin/one")).Stdout, "_Z3oneIiEvPT_")
+
+	p.Replace("one.hip", "report(); }", "unknown(); }")
+	p.Env = append(p.Env, "HIPBUILD_LOG=")
+	assert.Equal(t, 1, strings.Count(p.Run("build").Stderr, `"unknown" is undefined`))
+}
+
 // nvidiaLarge has enough device code for hipbuild to try cicc's front end alone after an edit.
 const nvidiaLarge = nvidiaOneKernel + `
 -- one.hip --

@@ -24,7 +24,8 @@ import (
 //     instantiate a kernel, and the C omits attributes such as __maxnreg__.
 //
 // The second costs a run of the front end, which is lost if device code did
-// change. So it is tried only for a source whose code was large last time.
+// change. So it is tried only for a source that has had the same declarations
+// before, and whose code was large then.
 
 const (
 	// worthFrontEnd is the size of code from which the optimiser takes longer than the front end.
@@ -47,6 +48,11 @@ func (jobs *jobList) hasDeviceDebugInfo() bool {
 			return arg == "-g" || strings.HasSuffix(arg, "-generate-line-info")
 		})
 	})
+}
+
+// hasHostDebugInfo tells whether the line numbers in cicc's stub reach the object.
+func (jobs *jobList) hasHostDebugInfo() bool {
+	return slices.ContainsFunc(jobs.steps, func(st *step) bool { return st.tool == hostCompile && hostcc.DebugInfo(st.args) })
 }
 
 // devicePass is one cicc step on its way.
@@ -82,9 +88,7 @@ func (s *Splitter) compileDevice(ctx context.Context, p *pipeline, st *step, inp
 	if err := pass.prepare(ctx, outlined); err != nil {
 		return runner.Result{}, err
 	}
-	// The stub that comes with the code has line numbers, which reach the host's debug information.
-	linesMatter := slices.ContainsFunc(p.jobs.steps, func(st *step) bool { return st.tool == hostCompile && hostcc.DebugInfo(st.args) })
-	return pass.run(ctx, linesMatter)
+	return pass.run(ctx, p.jobs.hasHostDebugInfo())
 }
 
 func (s *Splitter) libdevice(jobs *jobList) (paths []string) {
@@ -117,12 +121,16 @@ func afterCicc(work string, st *step) error {
 
 func writesLowered(st *step) bool { return slices.Contains(st.args, loweredFlag) }
 
-func (d *devicePass) prepare(ctx context.Context, outlined runner.Artifact) error {
-	data, err := d.r.Read(ctx, outlined)
-	if err != nil {
-		return err
+func (s *Splitter) readOutline(ctx context.Context, outlined runner.Artifact) (o outline, err error) {
+	data, err := s.r.Read(ctx, outlined)
+	if err == nil {
+		err = json.Unmarshal(data, &o)
 	}
-	if err := json.Unmarshal(data, &d.outline); err != nil {
+	return o, err
+}
+
+func (d *devicePass) prepare(ctx context.Context, outlined runner.Artifact) (err error) {
+	if d.outline, err = d.readOutline(ctx, outlined); err != nil {
 		return err
 	}
 	programs := append([]string{d.whole.Commands[0][0]}, d.whole.Reads...)
@@ -195,7 +203,7 @@ func (d *devicePass) forms() [][]string {
 // compile also tells whether the result is the whole action's own.
 func (d *devicePass) compile(ctx context.Context, mayProbe bool) (result runner.Result, direct bool, err error) {
 	args := d.whole.Commands[0]
-	isLarge := []string{"large", d.whole.ID()}
+	isLarge := []string{"large", d.whole.ID(), d.outline.Declarations}
 	if mayProbe && d.recall(ctx, slices.Concat(isLarge, args)) != nil {
 		if result, err = d.r.Run(ctx, d.frontEnd()); err != nil || d.takeEarlierCode(ctx, result) {
 			return result, false, err

@@ -27,7 +27,7 @@ func New(r *runner.Runner, tc *toolchain.NVIDIA, stock bool) driver.Driver {
 }
 
 // parts is what a link needs to know of an object without reading it.
-type parts struct{ withoutRDC, hostLTO bool }
+type parts struct{ withoutRDC bool }
 
 func partsOf(object driver.Object) parts {
 	p, _ := object.Parts.(parts)
@@ -49,7 +49,7 @@ func (d *Driver) Compile(ctx context.Context, c driver.Compile) (driver.Object, 
 	label := runner.Label{Kind: runner.Compile, Vendor: vendor, Target: c.Target, Subject: c.Source}
 	var file runner.Artifact
 	var err error
-	known := parts{withoutRDC: true, hostLTO: c.HostLTO}
+	known := parts{withoutRDC: true}
 	if c.Language == driver.HIP {
 		var jobs *jobList
 		file, jobs, err = d.compileGPU(ctx, label, c, func(output string) []string { return d.Command(c, output) })

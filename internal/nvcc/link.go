@@ -34,14 +34,13 @@ func (d *Driver) Archive(ctx context.Context, target, name string, members []dri
 	}
 	a := &runner.Action{Label: runner.Label{Kind: runner.Archive, Vendor: vendor, Target: target, Subject: name}, Inputs: inputs}
 	command := []string{"ar", "qcsD", resultName}
-	if slices.ContainsFunc(members, func(object driver.Object) bool { return partsOf(object).hostLTO }) {
-		host, err := d.host.Describe(ctx, []string{d.tc.HostCompiler})
-		if err != nil {
-			return runner.Artifact{}, err
-		}
-		if host.LTOPlugin != "" { // the index needs it
-			command, a.Reads = slices.Insert(command, 2, "--plugin", host.LTOPlugin), []string{host.LTOPlugin}
-		}
+	host, err := d.host.Describe(ctx, []string{d.tc.HostCompiler})
+	if err != nil {
+		return runner.Artifact{}, err
+	}
+	// The index needs it under LTO. Without one named, ar loads every plugin there is, which takes 25 ms for each LLVM.
+	if host.LTOPlugin != "" {
+		command, a.Reads = slices.Insert(command, 2, "--plugin", host.LTOPlugin), []string{host.LTOPlugin}
 	}
 	for _, input := range inputs {
 		command = append(command, input.Name)

@@ -90,6 +90,9 @@ type pipeline struct {
 	code []*deviceInput
 	// results waits for a step.
 	results []func() (runner.Result, error)
+	// begun is closed by begin, once the first step runs or is done.
+	begun chan struct{}
+	begin func()
 }
 
 func (s *Splitter) run(ctx context.Context, p *pipeline) (runner.Result, error) {
@@ -118,34 +121,23 @@ func (s *Splitter) foldersShown(p *pipeline) []string {
 func (s *Splitter) runSteps(ctx context.Context, p *pipeline) (map[string]runner.Artifact, error) {
 	steps := p.jobs.steps
 	results := make([]func() (runner.Result, error), len(steps))
-	p.results = results
+	p.results, p.begun = results, make(chan struct{})
+	p.begin = sync.OnceFunc(func() { close(p.begun) })
+	early := s.newHeadStart(ctx, p)
 	for i, st := range steps {
-		results[i] = sync.OnceValues(func() (runner.Result, error) {
-			inputs := make([]runner.Input, len(st.inputs))
-			for at, input := range st.inputs {
-				from, err := results[input.from]()
-				if err != nil {
-					return runner.Result{}, err
-				}
-				inputs[at] = runner.Input{Name: input.name, File: from.Files[input.output]}
-			}
-			if st.tool == cicc {
-				return s.compileDevice(ctx, p, st, inputs)
-			}
-			a, err := s.action(ctx, p, st, inputs)
-			if err != nil {
-				return runner.Result{}, err
-			}
-			return s.r.Run(ctx, a)
-		})
+		results[i] = sync.OnceValues(func() (runner.Result, error) { return early.run(ctx, st) })
 	}
 	err := s.r.Parallel(ctx, len(steps), func(_ context.Context, i int) error {
+		if i == 0 {
+			defer p.begin()
+		}
 		_, err := results[i]()
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
+	early.remember(ctx)
 	made := map[string]runner.Artifact{}
 	var passes []runner.Result
 	for i, st := range steps {
@@ -161,6 +153,28 @@ func (s *Splitter) runSteps(ctx context.Context, p *pipeline) (map[string]runner
 		made[headersName], err = s.listHeaders(ctx, passes)
 	}
 	return made, err
+}
+
+func (p *pipeline) await(input stepInput) (runner.Input, error) {
+	from, err := p.results[input.from]()
+	return runner.Input{Name: input.name, File: from.Files[input.output]}, err
+}
+
+func (s *Splitter) runStep(ctx context.Context, p *pipeline, st *step, inputs []runner.Input) (runner.Result, error) {
+	if st.tool == cicc {
+		return s.compileDevice(ctx, p, st, inputs)
+	}
+	a, err := s.action(ctx, p, st, inputs)
+	if err != nil {
+		return runner.Result{}, err
+	}
+	// The longest chain starts at the first step, the host's preprocessing, so no other pass takes its slot.
+	if st.tool == preprocess && st == p.jobs.steps[0] {
+		a.Before = func(string) error { p.begin(); return nil }
+	} else if st.tool == preprocess {
+		<-p.begun
+	}
+	return s.r.Run(ctx, a)
 }
 
 // preprocessed returns the result of the pass whose text a step reads, directly or through cudafe++.

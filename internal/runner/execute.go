@@ -38,7 +38,7 @@ func (r *Runner) inSlot(ctx context.Context, c *call, ways []*Action, wish sched
 	if remote {
 		scheduler, firstSlot = r.remote(), scheduler.Jobs()
 	}
-	slot, release, err := scheduler.Acquire(ctx, wish)
+	slot, release, err := scheduler.Acquire(whileWanted(ctx), wish)
 	if err != nil {
 		return err
 	}
@@ -48,7 +48,7 @@ func (r *Runner) inSlot(ctx context.Context, c *call, ways []*Action, wish sched
 	}
 	if !c.Uncached {
 		// Locked only once it has a slot: whoever waits here waits for work in progress.
-		unlock, _ := r.options.Cache.Lock(ctx, c.key)
+		unlock, _ := r.options.Cache.Lock(whileWanted(ctx), c.key)
 		defer unlock()
 		if r.takeHit(ctx, c, false) {
 			return nil
@@ -57,7 +57,7 @@ func (r *Runner) inSlot(ctx context.Context, c *call, ways []*Action, wish sched
 	start, retried := time.Now(), !c.record.Start.IsZero()
 	c.record.Slot, c.record.Start, c.record.Commands = firstSlot+slot, start, ways[0].Commands
 	if !retried {
-		r.options.Observer.Started(c.record)
+		whenSure(ctx, func() { r.options.Observer.Started(c.record) })
 	}
 	defer func() { c.record.Duration = time.Since(start) }()
 	for _, way := range ways {
@@ -95,7 +95,7 @@ func (r *Runner) execute(ctx context.Context, c *call, way *Action, remote bool)
 	}
 	start := files.MomentOf(work)
 	c.record.Commands, c.record.Deps = way.Commands, producers(way.Inputs)
-	if err := r.runCommands(ctx, c, way, work, remote); err != nil {
+	if err := r.runCommands(whileWanted(ctx), c, way, work, remote); err != nil {
 		return err
 	}
 	if c.Func != nil {
@@ -166,10 +166,6 @@ func (r *Runner) runCommands(ctx context.Context, c *call, way *Action, work str
 	}
 	// With TMPDIR inside the folder, a tool that is killed leaves nothing behind.
 	env := environment(replaceAll(marks, append([]string{"TMPDIR=" + Work, "PWD=" + dir}, c.Env...)))
-	if _, chosen := os.LookupEnv("GLIBC_TUNABLES"); !chosen && c.Kind != Generate {
-		// A heap in huge pages takes a tenth off a compiler's time. Older C libraries ignore this.
-		env = append(env, "GLIBC_TUNABLES=glibc.malloc.hugetlb=1")
-	}
 	for _, args := range way.Commands {
 		job.Commands = append(job.Commands, process.Command{
 			Args: replaceAll(marks, args), Dir: dir, Env: env,

@@ -42,7 +42,11 @@ func (r *Runner) Run(ctx context.Context, a *Action) (Result, error) {
 	if a.Uncached {
 		shareBy = keyOf(string(mine.key[:]), a.ID())
 	}
-	first, err := r.calls.get(shareBy, func() (*call, error) {
+	calls := &r.calls
+	if guessOf(ctx) != nil {
+		calls = new(once[cache.Key, *call]) // it may be dropped, so no other action waits for it
+	}
+	first, err := calls.get(shareBy, func() (*call, error) {
 		err := r.resolve(ctx, mine)
 		// What stays for the rest of the build should not hold the action's closures.
 		return &call{record: mine.record, result: mine.result, unrepeatable: mine.unrepeatable}, err
@@ -60,7 +64,7 @@ func (r *Runner) Run(ctx context.Context, a *Action) (Result, error) {
 		record.Deps = append(record.Deps, first.record)
 		r.finish(ctx, record)
 	}
-	trailOf(ctx).addFiles(known, first.result.Sets, first.unrepeatable)
+	whenSure(ctx, func() { trailOf(ctx).addFiles(known, first.result.Sets, first.unrepeatable) })
 	return first.result.madeBy(record), nil
 }
 
@@ -128,7 +132,7 @@ func (r *Runner) produce(ctx context.Context, c *call) error {
 	if !r.mayStart(c.Label) {
 		return ErrSkipped
 	}
-	r.options.Observer.Queued(c.record)
+	whenSure(ctx, func() { r.options.Observer.Queued(c.record) })
 	ways := []*Action{c.Action}
 	if c.Shortcut != nil {
 		// What a shortcut shares with other actions is no part of this one's group.
@@ -151,7 +155,7 @@ func (r *Runner) produce(ctx context.Context, c *call) error {
 		return nil
 	}
 	if err != nil {
-		r.halt(c.Label)
+		whenSure(ctx, func() { r.halt(c.Label) })
 	}
 	return err
 }

@@ -313,11 +313,13 @@ func (r *Runner) Warn(message string) {
 }
 
 func (r *Runner) finish(ctx context.Context, record *Record) {
-	r.mu.Lock()
-	r.records = append(r.records, record)
-	r.mu.Unlock()
-	trailOf(ctx).addRecord(record)
-	r.options.Observer.Finished(record)
+	whenSure(ctx, func() {
+		r.mu.Lock()
+		r.records = append(r.records, record)
+		r.mu.Unlock()
+		trailOf(ctx).addRecord(record)
+		r.options.Observer.Finished(record)
+	})
 }
 
 type silent struct{}
