@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"hash"
 	"io"
+
+	"github.com/hipbuild/hipbuild/internal/buffered"
 )
 
 // Digest is the SHA-256 of some content.
@@ -64,6 +66,6 @@ func (h *countingHash) blob() Blob { return Blob{Digest(h.Sum(nil)), h.size} }
 // copyAndSum copies src to dst and names what went through.
 func copyAndSum(dst io.Writer, src io.Reader) (Blob, error) {
 	sum := newCountingHash()
-	_, err := io.Copy(io.MultiWriter(sum, dst), src)
+	_, err := buffered.Copy(io.MultiWriter(sum, dst), src)
 	return sum.blob(), err
 }

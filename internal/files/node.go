@@ -3,7 +3,6 @@ package files
 import (
 	"cmp"
 	"crypto/sha256"
-	"io"
 	"io/fs"
 	"os"
 	"sync"
@@ -11,6 +10,7 @@ import (
 	"time"
 
 	"github.com/hipbuild/hipbuild/cache"
+	"github.com/hipbuild/hipbuild/internal/buffered"
 )
 
 // settleTime is how old a file must be before its stat stands for its content.
@@ -136,7 +136,7 @@ func hashFile(path string) (digest cache.Digest, err error) {
 	}
 	defer func() { _ = file.Close() }()
 	hash := sha256.New()
-	_, err = io.Copy(hash, file)
+	_, err = buffered.Copy(hash, file)
 	hash.Sum(digest[:0])
 	return digest, err
 }
