@@ -2,6 +2,7 @@ package clang
 
 import (
 	"context"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -110,6 +111,8 @@ func (c *compilation) precompileAction(arch string, command, names []string) *ru
 			Subject: names[len(names)-1], Step: digestOf(command...)[:12],
 		},
 		Commands: [][]string{command}, Reads: c.mentionedFiles(command), Outputs: []string{pchName}, Optional: true,
+		Salt: []string{"trim"},
+		Func: func(_ context.Context, work string) error { return pch.Trim(filepath.Join(work, pchName)) },
 		Discover: func(work string) (runner.Consulted, error) {
 			read, err := includes.ReadDepfile(work, depfileName)
 			if err != nil {

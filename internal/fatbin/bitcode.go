@@ -1,17 +1,19 @@
 package fatbin
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/hipbuild/hipbuild/internal/bitstream"
+)
 
 const bitcodeMagic = "BC\xc0\xde"
 
 // From llvm/Bitcode/LLVMBitCodes.h and llvm/IR/CallingConv.h.
 const (
-	blockInfoBlock   = 0
 	moduleBlock      = 8
 	constantsBlock   = 11
 	stringTableBlock = 23
 
-	setBlockRecord = 1 // in the block info
 	functionRecord = 8 // in a module
 	stringRecord   = 8 // among the constants
 
@@ -25,7 +27,7 @@ type bitcodeModule struct {
 	embedded [][]byte // global constants that hold device code
 	kernels  []Kernel
 
-	constantAbbreviations [][]operand
+	constantAbbreviations []bitstream.Abbreviation
 	kernelNames           [][2]uint64 // offset and size in the string table
 }
 
@@ -33,72 +35,70 @@ type bitcodeModule struct {
 func IsBitcode(data []byte) bool { return hasMagic(data, bitcodeMagic) }
 
 func parseBitcode(data []byte) (*bitcodeModule, error) {
-	const topLevelWidth, smallestBlockBits = 2, 96
 	m := &bitcodeModule{}
-	stream := &bitstream{data: data, position: 8 * uint64(len(bitcodeMagic))}
 	complete := false // the string table comes last
-	for stream.remaining() >= smallestBlockBits && stream.fixed(topLevelWidth) == enterBlock {
-		switch b := stream.enter(); b.id {
+	sound := bitstream.Walk(data, func(b *bitstream.Block) bool {
+		switch b.ID {
 		case moduleBlock:
-			stream.require(b.walk(m.noteFunction, m.readInner))
+			return b.Walk(m.noteFunction, m.readInner)
 		case stringTableBlock:
-			complete = stream.require(b.walk(m.nameKernels, skipBlock))
+			complete = true
+			return b.Walk(m.nameKernels, bitstream.Skip)
 		}
-	}
-	if stream.failed || !complete {
+		return true
+	})
+	if !sound || !complete {
 		return nil, corrupt("LLVM bitcode")
 	}
 	return m, nil
 }
 
-func skipBlock(*block) bool { return true }
-
 // noteFunction reads [name offset, name size, type, calling convention, is a declaration, ...].
-func (m *bitcodeModule) noteFunction(r record) {
-	if r.code != functionRecord || len(r.values) < 5 || r.values[4] != 0 {
+func (m *bitcodeModule) noteFunction(r bitstream.Record) {
+	if r.Code != functionRecord || len(r.Values) < 5 || r.Values[4] != 0 {
 		return
 	}
-	if convention := r.values[3]; convention == amdgpuKernel || convention == ptxKernel || convention == spirKernel {
-		m.kernelNames = append(m.kernelNames, [2]uint64{r.values[0], r.values[1]})
+	if convention := r.Values[3]; convention == amdgpuKernel || convention == ptxKernel || convention == spirKernel {
+		m.kernelNames = append(m.kernelNames, [2]uint64{r.Values[0], r.Values[1]})
 	}
 }
 
-func (m *bitcodeModule) nameKernels(r record) {
+func (m *bitcodeModule) nameKernels(r bitstream.Record) {
 	total := 0
 	for _, place := range m.kernelNames {
-		name, ok := span(r.bytes, place[0], place[1])
-		if total += len(name); ok && total <= len(r.bytes) {
+		name, ok := span(r.Bytes, place[0], place[1])
+		if total += len(name); ok && total <= len(r.Bytes) {
 			m.kernels = append(m.kernels, Kernel{Name: string(name)})
 		}
 	}
 	m.kernelNames = nil
 }
 
-func (m *bitcodeModule) readInner(b *block) bool {
-	switch b.id {
-	case blockInfoBlock:
+func (m *bitcodeModule) readInner(b *bitstream.Block) bool {
+	switch b.ID {
+	case bitstream.BlockInfo:
 		// What is defined here belongs to the block last named.
 		var owner uint64
 		collect := func() {
 			if owner == constantsBlock {
-				m.constantAbbreviations = append(m.constantAbbreviations, b.abbreviations...)
+				m.constantAbbreviations = append(m.constantAbbreviations, b.Abbreviations...)
 			}
-			b.abbreviations = nil
+			b.Abbreviations = nil
 		}
 		defer collect()
-		return b.walk(func(r record) {
-			if r.code == setBlockRecord && len(r.values) > 0 {
+		return b.Walk(func(r bitstream.Record) {
+			if r.Code == bitstream.SetBlock && len(r.Values) > 0 {
 				collect()
-				owner = r.values[0]
+				owner = r.Values[0]
 			}
-		}, skipBlock)
+		}, bitstream.Skip)
 	case constantsBlock:
-		b.abbreviations = slices.Clip(m.constantAbbreviations)
-		return b.walk(func(r record) {
-			if r.code == stringRecord && (IsOffload(r.bytes) || IsBundle(r.bytes)) {
-				m.embedded = append(m.embedded, r.bytes)
+		b.Abbreviations = slices.Clip(m.constantAbbreviations)
+		return b.Walk(func(r bitstream.Record) {
+			if r.Code == stringRecord && (IsOffload(r.Bytes) || IsBundle(r.Bytes)) {
+				m.embedded = append(m.embedded, r.Bytes)
 			}
-		}, skipBlock)
+		}, bitstream.Skip)
 	}
 	return true
 }

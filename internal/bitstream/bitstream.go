@@ -1,6 +1,15 @@
-package fatbin
+// Package bitstream reads the container of LLVM's bitcode and of clang's
+// precompiled headers, as llvm/docs/BitCodeFormat.rst describes it.
+package bitstream
 
-// This file reads LLVM's bitstream container, as llvm/docs/BitCodeFormat.rst describes it.
+import "encoding/binary"
+
+// The block that describes the others, and its records.
+const (
+	BlockInfo     = 0
+	SetBlock      = 1 // [block]: what follows belongs to that block
+	SetRecordName = 3 // [code, the name's characters]
+)
 
 // Abbreviation IDs with a fixed meaning.
 const (
@@ -23,12 +32,17 @@ const (
 
 type operand struct{ encoding, value uint64 }
 
-// record keeps the values of an array apart, as bytes: an embedded object is
+// Abbreviation is the layout of a kind of record.
+type Abbreviation []operand
+
+// Record keeps the values of an array apart, as bytes: an embedded object is
 // one, and no array that matters here has wider elements.
-type record struct {
-	code   uint64
-	values []uint64
-	bytes  []byte
+type Record struct {
+	Code   uint64
+	Values []uint64
+	Bytes  []byte
+
+	codeStart, codeEnd uint64 // in bits; equal if the record is abbreviated
 }
 
 // bitstream sets failed at the first fault, and from then on reads zeros.
@@ -52,11 +66,11 @@ func (b *bitstream) fixed(width uint64) (value uint64) {
 	at, shift := int(b.position/8), b.position%8
 	b.position += width
 	if at+8 <= len(b.data) {
-		value = u64(b.data, at)
+		value = binary.LittleEndian.Uint64(b.data[at:])
 	} else {
 		var tail [8]byte
 		copy(tail[:], b.data[at:])
-		value = u64(tail[:], 0)
+		value = binary.LittleEndian.Uint64(tail[:])
 	}
 	return value >> shift & (1<<width - 1)
 }
@@ -86,30 +100,56 @@ func (b *bitstream) count(width uint64) uint64 {
 // aligned returns the next size bytes, which are padded to 32 bits on both sides.
 func (b *bitstream) aligned(size uint64) []byte {
 	b.fixed(-b.position % 32)
-	data, ok := span(b.data, b.position/8, size)
-	if b.require(ok) {
-		b.position += 8 * size
-		b.fixed(-b.position % 32)
+	if !b.require(size <= b.remaining()/8) {
+		return nil
 	}
-	return data
+	start := b.position / 8
+	b.position += 8 * size
+	b.fixed(-b.position % 32)
+	return b.data[start : start+size : start+size]
 }
 
-// block is a part of the stream that can be read, or skipped, on its own.
-type block struct {
+// Block is a part of the stream that can be read, or skipped, on its own.
+type Block struct {
 	bitstream
-	id, width     uint64
-	abbreviations [][]operand
+	ID            uint64
+	Abbreviations []Abbreviation
+	width         uint64
 }
 
-func (b *bitstream) enter() *block {
-	inner := &block{id: b.variable(8), width: b.variable(4)}
+// Walk calls back for each outermost block of a file, and reports whether all was well.
+func Walk(data []byte, onBlock func(*Block) bool) bool {
+	const magicBits, topLevelWidth, smallestBlockBits = 32, 2, 96
+	b := &bitstream{data: data}
+	b.fixed(magicBits)
+	for b.remaining() >= smallestBlockBits && b.fixed(topLevelWidth) == enterBlock {
+		inner := b.enter()
+		b.require(!b.failed && onBlock(inner))
+	}
+	return !b.failed
+}
+
+// Skip is the callback for blocks of no interest.
+func Skip(*Block) bool { return true }
+
+// Renumber gives a record of this block, in the file's data, the highest code
+// that fits its place. An abbreviated record stays as it is.
+func (b *Block) Renumber(r Record) {
+	// The last bit stays clear: it ends the number.
+	for at := r.codeStart; at+1 < r.codeEnd; at++ {
+		b.data[at/8] |= 1 << (at % 8)
+	}
+}
+
+func (b *bitstream) enter() *Block {
+	inner := &Block{ID: b.variable(8), width: b.variable(4)}
 	b.aligned(0)
 	inner.data = b.aligned(4 * b.fixed(32))
 	return inner
 }
 
-// walk calls back for each record and inner block, and reports whether all was well.
-func (b *block) walk(onRecord func(record), onBlock func(*block) bool) bool {
+// Walk calls back for each record and inner block, and reports whether all was well.
+func (b *Block) Walk(onRecord func(Record), onBlock func(*Block) bool) bool {
 	for !b.failed {
 		switch id := b.fixed(b.width); {
 		case id == endBlock:
@@ -118,29 +158,31 @@ func (b *block) walk(onRecord func(record), onBlock func(*block) bool) bool {
 			inner := b.enter()
 			b.require(!b.failed && onBlock(inner))
 		case id == defineAbbreviation:
-			b.abbreviations = append(b.abbreviations, b.abbreviation())
+			b.Abbreviations = append(b.Abbreviations, b.abbreviation())
 		case id == plainRecord:
-			r := record{code: b.variable(6)}
+			r := Record{codeStart: b.position}
+			r.Code = b.variable(6)
+			r.codeEnd = b.position
 			for n := b.count(6); n > 0 && !b.failed; n-- {
 				r.add(b.variable(6))
 			}
 			onRecord(r)
-		case b.require(id-firstAbbreviation < uint64(len(b.abbreviations))):
-			onRecord(b.abbreviated(b.abbreviations[id-firstAbbreviation]))
+		case b.require(id-firstAbbreviation < uint64(len(b.Abbreviations))):
+			onRecord(b.abbreviated(b.Abbreviations[id-firstAbbreviation]))
 		}
 	}
 	return false
 }
 
 // add keeps a record's leading values, which are all that is ever asked for.
-func (r *record) add(value uint64) {
-	if len(r.values) < 8 {
-		r.values = append(r.values, value)
+func (r *Record) add(value uint64) {
+	if len(r.Values) < 64 {
+		r.Values = append(r.Values, value)
 	}
 }
 
-func (b *bitstream) abbreviation() []operand {
-	var operands []operand
+func (b *bitstream) abbreviation() Abbreviation {
+	var operands Abbreviation
 	for n := b.count(5); n > 0 && !b.failed; n-- {
 		if b.fixed(1) == 1 {
 			operands = append(operands, operand{literal, b.variable(8)})
@@ -156,22 +198,22 @@ func (b *bitstream) abbreviation() []operand {
 	return operands
 }
 
-func (b *bitstream) abbreviated(operands []operand) (r record) {
+func (b *bitstream) abbreviated(operands Abbreviation) (r Record) {
 	if !b.require(len(operands) > 0) {
 		return r
 	}
-	r.code = b.scalar(operands[0])
+	r.Code = b.scalar(operands[0])
 	for i := 1; i < len(operands) && !b.failed; i++ {
 		switch operands[i].encoding {
 		case array:
 			if i++; b.require(i < len(operands)) {
-				r.bytes = make([]byte, b.count(6))
-				for j := range r.bytes {
-					r.bytes[j] = byte(b.scalar(operands[i]))
+				r.Bytes = make([]byte, b.count(6))
+				for j := range r.Bytes {
+					r.Bytes[j] = byte(b.scalar(operands[i]))
 				}
 			}
 		case blob:
-			r.bytes = b.aligned(b.variable(6))
+			r.Bytes = b.aligned(b.variable(6))
 		default:
 			r.add(b.scalar(operands[i]))
 		}
