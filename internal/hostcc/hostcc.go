@@ -31,8 +31,9 @@ type Compiler struct {
 	CompileTools, LinkTools []string
 	SearchDirs              []string // for headers, built in or added by a wrapper
 	LinkerArgs              []string // likewise the -L and -l of a link
-	LTOPlugin               string   // for ar; empty for clang
-	LinkerDepfile           bool     // whether the linker knows --dependency-file
+	IsClang                 bool
+	LTOPlugin               string // for ar; empty for clang
+	LinkerDepfile           bool   // whether the linker knows --dependency-file
 }
 
 // Host serves one build. It is safe for concurrent use.
@@ -45,6 +46,9 @@ type Host struct {
 
 // New returns a Host that runs its actions in r.
 func New(r *runner.Runner) *Host { return &Host{r: r, headers: includes.NewTracker(r)} }
+
+// Headers is what tracks the includes of its compiles.
+func (h *Host) Headers() *includes.Tracker { return h.headers }
 
 // Describe asks the program of a command about itself. The answer is remembered between builds.
 func (h *Host) Describe(ctx context.Context, command []string) (*Compiler, error) {
@@ -94,7 +98,7 @@ func (p prober) describe() (*Compiler, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Compiler{SearchDirs: searchDirs(compile), LinkerArgs: linkerArgs(link)}
+	c := &Compiler{SearchDirs: searchDirs(compile), LinkerArgs: linkerArgs(link), IsClang: strings.Contains(compile, "clang version")}
 	// clang names the current folder in its jobs.
 	c.Identity = cache.Sum([]byte(strings.ReplaceAll(compile+link, "-dir="+p.dir, ""))).String()
 
@@ -108,7 +112,7 @@ func (p prober) describe() (*Compiler, error) {
 	assembler := p.programs("as")
 	c.CompileTools = slices.Concat(drivers, assembler, p.programs("cc1"))
 	c.LinkTools = slices.Concat(drivers, assembler, p.programs(linker, "collect2", "lto1", "lto-wrapper"))
-	if plugin, err := p.ask("-print-file-name=liblto_plugin.so"); err == nil && !strings.Contains(compile, "clang version") {
+	if plugin, err := p.ask("-print-file-name=liblto_plugin.so"); err == nil && !c.IsClang {
 		c.LTOPlugin = strings.Join(p.existing(strings.TrimSpace(plugin)), "")
 	}
 	help, _ := p.ask("-Wl,--help")

@@ -11,6 +11,7 @@ import (
 
 // command is a compiler's command line, taken apart.
 type command struct {
+	args    []string // the whole line
 	program string
 	// words are the options and inputs in order, less those that the fields below stand for.
 	words       []word
@@ -31,7 +32,7 @@ func (w word) isFile() bool { return w.role == source || w.role == linkInput }
 
 // parse refuses what would make anything but objects, or one linked file.
 func parse(args []string) (*command, error) {
-	c := &command{program: args[0]}
+	c := &command{args: args, program: args[0]}
 	language := ""
 	for rest := args[1:]; len(rest) > 0; {
 		r, value, used := readOption(rest)

@@ -21,7 +21,36 @@ type nvccCompiler struct {
 func newNVCC(l *launcher, r *runner.Runner, tc *toolchain.NVIDIA) *nvccCompiler {
 	splitter := nvcc.NewSplitter(r, tc)
 	splitter.Scope = l.unit(".")
-	return &nvccCompiler{l, tc, splitter}
+	n := &nvccCompiler{l, tc, splitter}
+	splitter.AnnounceCommands(func() (commands [][]string) {
+		for _, peer := range l.peers() {
+			if sources := peer.sources(); len(sources) == 1 && peer.compileOnly {
+				commands = append(commands, n.withFolderFlags(peer.args))
+				continue
+			}
+			for _, src := range peer.sources() {
+				commands = append(commands, n.withFolderFlags(compileAlone(peer, src)))
+			}
+		}
+		return commands
+	})
+	return n
+}
+
+func (n *nvccCompiler) withFolderFlags(args []string) []string {
+	for _, flag := range n.folderFlags() {
+		args = append(slices.Clone(args), "-Xcompiler="+flag)
+	}
+	return args
+}
+
+// compileAlone is the command for one of several sources, but for its output.
+func compileAlone(c *command, src word) []string {
+	args := c.compileFlags(src)
+	if !c.has("-dc", "--device-c", "-dw", "--device-w") {
+		args = append(args, "-c")
+	}
+	return append(args, src.text[0])
 }
 
 // build runs a command that has one source, or none.
@@ -29,10 +58,7 @@ func (n *nvccCompiler) build(ctx context.Context, args []string) (product, error
 	if n.command != nil && n.command.depfile.ofLink {
 		return product{}, &refusal{reasonOption, "--dependency-file"}
 	}
-	for _, flag := range n.folderFlags() {
-		args = append(slices.Clone(args), "-Xcompiler="+flag)
-	}
-	out, err := n.splitter.Build(ctx, args)
+	out, err := n.splitter.Build(ctx, n.withFolderFlags(args))
 	if err != nil {
 		return product{}, err
 	}
@@ -59,11 +85,7 @@ func (n *nvccCompiler) compile(ctx context.Context, c *command, src word, output
 		slices.ContainsFunc(c.sources(), func(other word) bool { return other.language != src.language }) {
 		return product{}, &refusal{reasonOption, strings.Join(n.typed[1:], " ")}
 	}
-	args := c.compileFlags(src)
-	if !c.has("-dc", "--device-c", "-dw", "--device-w") {
-		args = append(args, "-c")
-	}
-	return n.build(ctx, append(args, src.text[0], "-o", output))
+	return n.build(ctx, append(compileAlone(c, src), "-o", output))
 }
 
 func (n *nvccCompiler) link(ctx context.Context, c *command, objects []string) (product, error) {

@@ -23,7 +23,7 @@ type databaseEntry struct {
 // with this one, itself included. Only a compilation database knows them. The
 // choice changes no result, so nothing comes to depend on that file.
 func (l *launcher) peers() []*command {
-	if len(l.command.sources()) > 1 {
+	if l.command != nil && len(l.command.sources()) > 1 {
 		return []*command{l.command}
 	}
 	var entries []databaseEntry

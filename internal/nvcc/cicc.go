@@ -16,12 +16,13 @@ import (
 )
 
 // cicc is a front end and an optimiser in one, and reads host code too. Its
-// result is taken over from an earlier text in two cases:
+// result is taken over from an earlier text in three cases:
 //
 //  1. The tokens are the same. Nothing runs.
 //  2. Only plain host functions differ, and the front end, run alone, lowers the
 //     device code to the same C. Both conditions are needed: a host function can
 //     instantiate a kernel, and the C omits attributes such as __maxnreg__.
+//  3. The same, but it was another arch's pass that showed it: see witness.go.
 //
 // The second costs a run of the front end, which is lost if device code did
 // change. So it is tried only for a source that has had the same declarations
@@ -58,6 +59,7 @@ func (jobs *jobList) hasHostDebugInfo() bool {
 // devicePass is one cicc step on its way.
 type devicePass struct {
 	*Splitter
+	p       *pipeline
 	step    *step
 	whole   *runner.Action
 	outline outline
@@ -84,10 +86,11 @@ func (s *Splitter) compileDevice(ctx context.Context, p *pipeline, st *step, inp
 		return s.r.Run(ctx, a)
 	}
 	a.Outputs = append(a.Outputs, loweredName)
-	pass := &devicePass{Splitter: s, step: st, whole: a}
+	pass := &devicePass{Splitter: s, p: p, step: st, whole: a}
 	if err := pass.prepare(ctx, outlined); err != nil {
 		return runner.Result{}, err
 	}
+	p.passes.Store(st, pass)
 	return pass.run(ctx, p.jobs.hasHostDebugInfo())
 }
 
@@ -203,6 +206,11 @@ func (d *devicePass) forms() [][]string {
 // compile also tells whether the result is the whole action's own.
 func (d *devicePass) compile(ctx context.Context, mayProbe bool) (result runner.Result, direct bool, err error) {
 	args := d.whole.Commands[0]
+	if mayProbe && d.p.seenBefore() {
+		if code := d.codeByWitness(ctx); code != nil {
+			return runner.Result{Files: code}, false, nil
+		}
+	}
 	isLarge := []string{"large", d.whole.ID(), d.outline.Declarations}
 	if mayProbe && d.recall(ctx, slices.Concat(isLarge, args)) != nil {
 		if result, err = d.r.Run(ctx, d.frontEnd()); err != nil || d.takeEarlierCode(ctx, result) {
@@ -212,13 +220,7 @@ func (d *devicePass) compile(ctx context.Context, mayProbe bool) (result runner.
 	if result, err = d.r.Run(ctx, d.whole); err != nil {
 		return result, false, err
 	}
-	code, size := map[string]runner.Artifact{}, int64(0)
-	for _, name := range d.step.outputs {
-		if name != stubName {
-			code[name] = result.Files[name]
-			size += code[name].Size
-		}
-	}
+	code, size := d.codeOf(result)
 	// Link-time IR holds line numbers that never reach machine code. With the
 	// earlier IR in its place, the device link is spared.
 	if writesLTO(d.step) && d.takeEarlierCode(ctx, result) {
@@ -233,6 +235,18 @@ func (d *devicePass) compile(ctx context.Context, mayProbe bool) (result runner.
 		}
 	}
 	return result, true, nil
+}
+
+// codeOf is a result without the host's stub.
+func (d *devicePass) codeOf(result runner.Result) (code map[string]runner.Artifact, size int64) {
+	code = map[string]runner.Artifact{}
+	for _, name := range d.step.outputs {
+		if name != stubName {
+			code[name] = result.Files[name]
+			size += code[name].Size
+		}
+	}
+	return code, size
 }
 
 func (d *devicePass) codeKey(args []string, result runner.Result) []string {

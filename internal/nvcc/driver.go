@@ -41,8 +41,17 @@ func objectName(source string) string {
 	return fmt.Sprintf("%s-%s.o", withoutExtension(filepath.Base(source)), cache.Sum([]byte(source)).String()[:8])
 }
 
-// Announce has nothing to prepare: nvcc has no precompiled headers.
-func (*Driver) Announce([]driver.Compile) {}
+// Announce tells of compiles that may share precompiled host code.
+func (d *Driver) Announce(compiles []driver.Compile) {
+	d.AnnounceCommands(func() (commands [][]string) {
+		for _, c := range compiles {
+			if c.Language == driver.HIP {
+				commands = append(commands, d.Command(c, resultName))
+			}
+		}
+		return commands
+	})
+}
 
 // Compile makes the object of one source.
 func (d *Driver) Compile(ctx context.Context, c driver.Compile) (driver.Object, error) {

@@ -27,7 +27,7 @@ type headStart struct {
 func (s *Splitter) newHeadStart(ctx context.Context, p *pipeline) *headStart {
 	h := &headStart{Splitter: s, p: p}
 	h.key = sync.OnceValue(func() []string {
-		at := slices.IndexFunc(p.jobs.steps, func(st *step) bool { return st.tool == cicc })
+		at := p.jobs.witness()
 		if at < 0 || s.r.DryRun() || p.jobs.hasDeviceDebugInfo() {
 			return nil
 		}

@@ -19,6 +19,8 @@ type outline struct {
 	// Declarations also leaves out the bodies of plain host functions, and such
 	// functions altogether where nothing that is left names them.
 	Declarations string
+	// Own is of the tokens outside CUDA's own headers, which differ from arch to arch.
+	Own string
 }
 
 func (o outline) encode() []byte {
@@ -224,27 +226,47 @@ func functionName(head []byte) []byte {
 	return head[bytes.LastIndexByte(head, 0)+1:]
 }
 
+// toolkit tells CUDA's own headers by the folder of the first, which nvcc forces on every source.
+type toolkit struct{ dir []byte }
+
+func (t toolkit) holds(file []byte) bool {
+	name, inside := bytes.CutPrefix(file, t.dir)
+	return t.dir != nil && inside && !bytes.Contains(bytes.TrimPrefix(name, []byte("crt/")), []byte("/"))
+}
+
+func toolkitOf(text []byte) toolkit {
+	end := bytes.Index(text, []byte("/cuda_runtime.h\" 1"))
+	if end < 0 {
+		return toolkit{}
+	}
+	return toolkit{text[bytes.LastIndexByte(text[:end], '"')+1 : end+1]}
+}
+
 func outlineOf(text []byte) outline {
-	s := scanner{text: text}
+	s, cuda := scanner{text: text}, toolkitOf(text)
 	o := outliner{kept: make([]byte, 0, len(text))}
-	tokens := make([]byte, 0, len(text)+len(text)/4)
+	// The rest also says where each file's tokens start.
+	own, rest := make([]byte, 0, len(text)), make([]byte, 0, len(text))
 	var file []byte
-	positional := false
+	positional, isOwn := false, true
 	for token := s.next(); token != nil; token = s.next() {
 		if !bytes.Equal(file, s.file) {
-			file = s.file
-			tokens = append(append(tokens, file...), 0)
+			file, isOwn = s.file, !cuda.holds(s.file)
+			rest = append(strconv.AppendInt(append(append(rest, file...), 0), int64(len(own)), 10), 0)
 		}
 		switch string(token) {
 		case "__builtin_LINE", "__builtin_COLUMN", "__builtin_source_location":
 			positional = true
 		}
-		tokens = append(append(tokens, token...), 0)
-		o.add(token)
+		if o.add(token); isOwn {
+			own = append(append(own, token...), 0)
+		} else {
+			rest = append(append(rest, token...), 0)
+		}
 	}
-	result := outline{Declarations: o.digest()}
+	result := outline{Declarations: o.digest(), Own: cache.Sum(own).String()}
 	if !positional {
-		result.Tokens = cache.Sum(tokens).String()
+		result.Tokens = cache.Sum(append(rest, result.Own...)).String()
 	}
 	return result
 }

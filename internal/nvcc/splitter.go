@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/hipbuild/hipbuild/internal/hostcc"
+	"github.com/hipbuild/hipbuild/internal/pch"
 	"github.com/hipbuild/hipbuild/internal/runner"
 	"github.com/hipbuild/hipbuild/internal/toolchain"
 )
@@ -23,13 +24,16 @@ type Splitter struct {
 	r        *runner.Runner
 	tc       *toolchain.NVIDIA
 	host     *hostcc.Host
+	prefix   *pch.Planner
 	options  map[string]option
 	jobLists sync.Map // of func() (*jobList, error)
 }
 
 // NewSplitter needs no more of tc than toolchain.Describe tells.
 func NewSplitter(r *runner.Runner, tc *toolchain.NVIDIA) *Splitter {
-	return &Splitter{r: r, tc: tc, host: hostcc.New(r), options: optionTable()}
+	host := hostcc.New(r)
+	prefix := pch.NewPlanner(r, host.Headers(), pch.Costs{Load: 20, BuildPercent: 260})
+	return &Splitter{r: r, tc: tc, host: host, prefix: prefix, options: optionTable()}
 }
 
 // Output is what a command line makes. Nothing of it is on disk yet.
@@ -90,6 +94,11 @@ type pipeline struct {
 	code []*deviceInput
 	// results waits for a step.
 	results []func() (runner.Result, error)
+	// seenBefore tells whether the source has been built with the same declarations.
+	seenBefore func() bool
+	passes     sync.Map // a cicc step to its *devicePass
+	// precompiled waits for the start of the host code in that form. It may be nil.
+	precompiled func() (*precompiled, error)
 	// begun is closed by begin, once the first step runs or is done.
 	begun chan struct{}
 	begin func()
@@ -124,10 +133,16 @@ func (s *Splitter) runSteps(ctx context.Context, p *pipeline) (map[string]runner
 	p.results, p.begun = results, make(chan struct{})
 	p.begin = sync.OnceFunc(func() { close(p.begun) })
 	early := s.newHeadStart(ctx, p)
+	p.seenBefore = func() bool { return early.earlier() != nil }
 	for i, st := range steps {
 		results[i] = sync.OnceValues(func() (runner.Result, error) { return early.run(ctx, st) })
 	}
-	err := s.r.Parallel(ctx, len(steps), func(_ context.Context, i int) error {
+	p.precompiled = sync.OnceValues(func() (*precompiled, error) { return s.precompile(runner.Outside(ctx), p) })
+	err := s.r.Parallel(ctx, len(steps)+1, func(_ context.Context, i int) error {
+		if i == len(steps) { // not left to the host compile, which is the last step to ask
+			_, err := p.precompiled()
+			return err
+		}
 		if i == 0 {
 			defer p.begin()
 		}
@@ -138,6 +153,7 @@ func (s *Splitter) runSteps(ctx context.Context, p *pipeline) (map[string]runner
 		return nil, err
 	}
 	early.remember(ctx)
+	p.rememberWitnessed(ctx)
 	made := map[string]runner.Artifact{}
 	var passes []runner.Result
 	for i, st := range steps {

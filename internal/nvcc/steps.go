@@ -94,7 +94,12 @@ func (s *Splitter) action(ctx context.Context, p *pipeline, st *step, inputs []r
 	case preprocess:
 		a, err = s.preprocess(ctx, p, st, args)
 	case hostCompile:
-		a, err = s.compileHost(ctx, label, args, inputs, p.preprocessed(st))
+		if a, err = s.compileHost(ctx, label, args, inputs, p.preprocessed(st)); err == nil {
+			a.Shortcut = func(context.Context) (*runner.Action, error) {
+				start, err := p.precompiled()
+				return start.shortcut(a), err
+			}
+		}
 	case hostLink:
 		a, err = s.host.Link(ctx, label, args)
 	case nvlink:

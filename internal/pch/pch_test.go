@@ -50,7 +50,7 @@ func TestPrefixEndsAtAnythingButTheToolchainsHeaders(t *testing.T) {
 		require.NoError(t, err)
 		_, err = runner.Do(t.Context(), runner.Options{Root: root, Cache: store, Files: files.Open("")}, func(_ context.Context, r *runner.Runner) error {
 			source := Source{Args: append([]string{"clang++", "-Iinclude"}, c.flags...), Path: "a.hip"}
-			assert.Equal(t, c.want, NewPlanner(r, nil).prefixOf(source).Headers, c.source)
+			assert.Equal(t, c.want, NewPlanner(r, nil, Costs{}).prefixOf(source).Headers, c.source)
 			return nil
 		})
 		require.NoError(t, err)
@@ -59,13 +59,13 @@ func TestPrefixEndsAtAnythingButTheToolchainsHeaders(t *testing.T) {
 
 func TestOnlyRunsThatPayArePrecompiled(t *testing.T) {
 	common, rare := []string{hipRuntime, "vector"}, []string{hipRuntime, "map", "set"}
-	tree := newTree(true)
+	tree := newTree(Costs{Load: 5, BuildPercent: 140}, true)
 	tree.add(common)
 	tree.decide(0)
 	_, built := tree.longestBuilt(common)
 	assert.False(t, built, "one source alone")
 
-	tree = newTree(true)
+	tree = newTree(Costs{Load: 5, BuildPercent: 140}, true)
 	for range 40 {
 		tree.add(common)
 	}

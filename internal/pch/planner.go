@@ -34,6 +34,7 @@ func (s Source) flagSet() string {
 type Planner struct {
 	r       *runner.Runner
 	headers *includes.Tracker
+	costs   Costs
 
 	mu      sync.Mutex
 	batches []func() map[string]*family // by flag set
@@ -51,8 +52,8 @@ type family struct {
 }
 
 // NewPlanner returns a planner for one build.
-func NewPlanner(r *runner.Runner, headers *includes.Tracker) *Planner {
-	return &Planner{r: r, headers: headers}
+func NewPlanner(r *runner.Runner, headers *includes.Tracker, costs Costs) *Planner {
+	return &Planner{r: r, headers: headers, costs: costs}
 }
 
 // Announce adds sources that are weighed together. The list is asked for when first needed.
@@ -86,9 +87,9 @@ func (p *Planner) familyOf(s Source) *family {
 	return nil
 }
 
-// Choose returns the headers to precompile for a source, after the HIP wrapper
-// if it is wrapped, and whether that pays. The answer follows from the
-// announced sources' text and flags alone. searched are the folders of the
+// Choose returns the headers to precompile for a source, after the header that its
+// compiler forces on it if it is wrapped, and whether that pays. The answer follows from
+// the announced sources' text and flags alone. searched are the folders of the
 // real job, which a wrapper or the environment may have added to.
 func (p *Planner) Choose(s Source, wrapped bool, searched []string) (Prefix, bool) {
 	prefix := p.prefixOf(s)
@@ -106,7 +107,7 @@ func (p *Planner) Choose(s Source, wrapped bool, searched []string) (Prefix, boo
 		return prefix, wrapped
 	}
 	f.once.Do(func() {
-		f.tree = newTree(wrapped)
+		f.tree = newTree(p.costs, wrapped)
 		for _, member := range f.members {
 			f.tree.add(p.prefixOf(member).Headers)
 		}

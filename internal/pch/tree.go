@@ -6,13 +6,18 @@ const (
 	wrapperCost    = 60
 	hipRuntimeCost = 40
 	standardCost   = 10
-	loadCost       = 5
-	// buildPercent is the cost of writing a precompiled file, against parsing its headers.
-	buildPercent = 140
 )
+
+// Costs are those of one compiler's precompiled files.
+type Costs struct {
+	Load int
+	// BuildPercent is the cost of writing a file, against parsing its headers.
+	BuildPercent int
+}
 
 // node is a run of headers. The tree of all runs shows which are shared widely enough to precompile.
 type node struct {
+	Costs
 	cost     int // of parsing the run
 	sources  int // whose prefix ends here
 	children map[string]*node
@@ -20,11 +25,11 @@ type node struct {
 	totals   map[int]int // what total returned
 }
 
-func newTree(wrapped bool) *node {
+func newTree(costs Costs, wrapped bool) *node {
 	if wrapped {
-		return &node{cost: wrapperCost}
+		return &node{Costs: costs, cost: wrapperCost}
 	}
-	return &node{}
+	return &node{Costs: costs}
 }
 
 func (n *node) add(headers []string) {
@@ -37,7 +42,7 @@ func (n *node) add(headers []string) {
 			if n.children == nil {
 				n.children = map[string]*node{}
 			}
-			n.children[name] = &node{cost: n.cost + cost}
+			n.children[name] = &node{Costs: n.Costs, cost: n.cost + cost}
 		}
 		n = n.children[name]
 	}
@@ -52,7 +57,7 @@ func (n *node) total(ready int) int {
 	}
 	sum := n.sources * (n.cost - ready)
 	if ready > 0 {
-		sum += n.sources * loadCost
+		sum += n.sources * n.Load
 	}
 	for _, child := range n.children {
 		sum += min(child.total(ready), child.totalIfBuilt())
@@ -64,7 +69,7 @@ func (n *node) total(ready int) int {
 	return sum
 }
 
-func (n *node) totalIfBuilt() int { return n.cost*buildPercent/100 + loadCost + n.total(n.cost) }
+func (n *node) totalIfBuilt() int { return n.cost*n.BuildPercent/100 + n.Load + n.total(n.cost) }
 
 // decide marks the runs to precompile.
 func (n *node) decide(ready int) {
