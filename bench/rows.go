@@ -41,8 +41,8 @@ func (b *bench) checkout() {
 
 func (b *bench) nvidia() {
 	threads := tool{name: "nvcc --threads", flags: []string{fmt.Sprint("HIPFLAGS=--threads ", b.jobs)}}
-	all := b.enter(modestProject(6, "nvidia"), withManifest, plain, threads)
-	b.row("Cold, NVIDIA, 6 sources, two archs", all, (*contender).cold, b.runs)
+	all := b.enter(modestProject(18, "nvidia"), withManifest, plain, threads)
+	b.row("Cold, the 18 sources for two NVIDIA archs", all, (*contender).cold, b.runs)
 	b.row("Edit host code in one of them", all, (*contender).editHost, b.runs)
 }
 

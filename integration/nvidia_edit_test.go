@@ -181,3 +181,33 @@ int main(int argc, char **) { if (argc > 1) one<<<1, 1>>>(nullptr); host(); }
 	checkout := harness.FromMap(t, sources(), harness.CacheOf(clean), harness.Folder("checkout"))
 	assert.Empty(t, checkout.Build().Ran())
 }
+
+func TestNVIDIAOneArchShowsThatAHostEditLeavesDeviceCodeAlone(t *testing.T) {
+	t.Parallel()
+	for major, keys := range map[int]string{12: "rdc = true\nlto = true", 13: ""} {
+		t.Run(fmt.Sprint("CUDA ", major), func(t *testing.T) {
+			t.Parallel()
+			p := harness.New(t, nvidiaOneKernel+keys+`
+-- one.hip --
+#include <stdio.h>
+template <int N> __global__ void one(int *x) { *x = N; }
+int main(int argc, char **) {
+  if (argc > 1) one<1><<<1, 1>>>(nullptr);
+  printf("first");
+}
+`, harness.CUDA(major), harness.SharedCache(), harness.Env("HIPBUILD_GPUS=sm_80,sm_90"))
+			p.Build()
+
+			p.Replace("one.hip", `printf("first")`, `printf("%d", 2)`)
+			assert.Equal(t, []string{"front-end sm_90"}, nvidiaDeviceWork(p.Build()))
+			assert.Equal(t, "2", p.MustExec(nvidiaOutput(p, "bin/one")).Stdout)
+
+			p.Replace("one.hip", "one<1>", "one<2>")
+			p.Build()
+			assert.Contains(t, harness.MachineCode(t, nvidiaOutput(p, "bin/one"))["sm_80"], "_Z3oneILi2EEvPi")
+
+			p.Replace("one.hip", "  printf", "#if __CUDA_ARCH__ == 800\n  unknown();\n#endif\n  printf")
+			assert.Contains(t, p.Run("build").Stderr, `"unknown" is undefined`, "sm_90 cannot speak for text that it does not see")
+		})
+	}
+}

@@ -206,7 +206,7 @@ func (d *devicePass) forms() [][]string {
 // compile also tells whether the result is the whole action's own.
 func (d *devicePass) compile(ctx context.Context, mayProbe bool) (result runner.Result, direct bool, err error) {
 	args := d.whole.Commands[0]
-	if mayProbe && d.p.seenBefore() {
+	if mayProbe && d.p.earlier() != nil {
 		if code := d.codeByWitness(ctx); code != nil {
 			return runner.Result{Files: code}, false, nil
 		}

@@ -134,5 +134,8 @@ func (h *headStart) remember(ctx context.Context) {
 			}
 		}
 	}
+	if start, _ := h.p.precompiled(); start != nil {
+		handed[precompiledName] = start.start.Files[precompiledName]
+	}
 	h.keep(ctx, h.key(), handed)
 }

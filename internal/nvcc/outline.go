@@ -2,7 +2,10 @@ package nvcc
 
 import (
 	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
+	"hash"
 	"strconv"
 
 	"github.com/hipbuild/hipbuild/cache"
@@ -26,110 +29,6 @@ type outline struct {
 func (o outline) encode() []byte {
 	data, _ := json.Marshal(o)
 	return data
-}
-
-// scanner yields the tokens of preprocessed C++. A directive is one token. So is
-// a run of punctuation, bar brackets and ";", since a blank inside it may matter.
-type scanner struct {
-	text []byte
-	at   int
-	file []byte // of the last line marker, and "3" if it is a system header
-}
-
-func isNameByte(c byte) bool {
-	return c == '_' || c == '$' || c >= 0x80 || '0' <= c && c <= '9' || 'a' <= c|0x20 && c|0x20 <= 'z'
-}
-
-func standsAlone(c byte) bool {
-	return c == '(' || c == ')' || c == '{' || c == '}' || c == ';'
-}
-
-// next returns nil at the end.
-func (s *scanner) next() []byte {
-	for s.at < len(s.text) {
-		start, c := s.at, s.text[s.at]
-		s.at++
-		switch {
-		case c <= ' ':
-			continue
-		case c == '#':
-			s.skipPast("\n")
-			if name, isMarker := markerName(s.text[start:s.at]); isMarker {
-				if name > 0 {
-					s.enter(s.text[start+name : s.at])
-				}
-				continue
-			}
-		case c == '"' || c == '\'':
-			s.skipLiteral(c)
-		case isNameByte(c):
-			s.skipName(start)
-		case !standsAlone(c):
-			for s.at < len(s.text) {
-				if c := s.text[s.at]; c <= ' ' || c == '"' || c == '\'' || isNameByte(c) || standsAlone(c) {
-					break
-				}
-				s.at++
-			}
-		}
-		return s.text[start:s.at]
-	}
-	return nil
-}
-
-// enter drops the flags that tell how the file was reached: they vanish when a later marker follows.
-func (s *scanner) enter(marker []byte) {
-	end := max(bytes.LastIndexByte(marker, '"'), 0)
-	if s.file = marker[:end:end]; bytes.IndexByte(marker[end:], '3') >= 0 {
-		s.file = append(s.file, `"3`...)
-	}
-}
-
-func (s *scanner) skipPast(end string) {
-	if found := bytes.Index(s.text[s.at:], []byte(end)); found >= 0 {
-		s.at += found + len(end)
-	} else {
-		s.at = len(s.text)
-	}
-}
-
-// skipLiteral takes a suffix too.
-func (s *scanner) skipLiteral(quote byte) {
-	for s.at < len(s.text) && s.text[s.at] != quote && s.text[s.at] != '\n' {
-		if s.text[s.at] == '\\' {
-			s.at++
-		}
-		s.at++
-	}
-	s.at = min(s.at+1, len(s.text))
-	for s.at < len(s.text) && isNameByte(s.text[s.at]) {
-		s.at++
-	}
-}
-
-// skipName takes a name or a number, and the literal that it is the prefix of.
-func (s *scanner) skipName(start int) {
-	number := s.text[start] <= '9' && s.text[start] >= '0'
-	for ; s.at < len(s.text); s.at++ {
-		c, before := s.text[s.at], s.text[s.at-1]|0x20
-		inNumber := c == '\'' || c == '.' || (c == '+' || c == '-') && (before == 'e' || before == 'p')
-		if !isNameByte(c) && (!number || !inNumber) {
-			break
-		}
-	}
-	if s.at == len(s.text) || s.text[s.at] != '"' && s.text[s.at] != '\'' {
-		return
-	}
-	quote := s.text[s.at]
-	switch string(s.text[start:s.at]) {
-	case "R", "LR", "uR", "UR", "u8R":
-		delimiter := s.at + 1
-		s.skipPast("(")
-		s.skipPast(")" + string(s.text[delimiter:max(delimiter, s.at-1)]) + `"`)
-	case "L", "u", "U", "u8":
-		s.at++
-		s.skipLiteral(quote)
-	}
 }
 
 // outliner sorts tokens into declarations at namespace scope. It errs on the side of keeping them.
@@ -209,6 +108,9 @@ func (o *outliner) digest() string {
 		named[string(functionName(head))] = false
 	}
 	for token := range bytes.SplitSeq(o.kept, []byte{0}) {
+		if len(token) == 0 || !isNameByte(token[0]) {
+			continue
+		}
 		if seen, dropped := named[string(token)]; dropped && !seen {
 			named[string(token)] = true
 		}
@@ -224,6 +126,28 @@ func (o *outliner) digest() string {
 func functionName(head []byte) []byte {
 	head, _, _ = bytes.Cut(head, []byte("\x00(\x00"))
 	return head[bytes.LastIndexByte(head, 0)+1:]
+}
+
+// tokenHash takes tokens in small batches, since a buffer for all would cost more than the hashing.
+type tokenHash struct {
+	hash  hash.Hash
+	batch []byte
+	count int
+}
+
+func newTokenHash() *tokenHash { return &tokenHash{hash: sha256.New()} }
+
+func (h *tokenHash) add(token []byte) {
+	h.count++
+	if h.batch = append(append(h.batch, token...), 0); len(h.batch) >= 16<<10 {
+		h.hash.Write(h.batch)
+		h.batch = h.batch[:0]
+	}
+}
+
+func (h *tokenHash) digest() string {
+	h.hash.Write(h.batch)
+	return hex.EncodeToString(h.hash.Sum(nil))
 }
 
 // toolkit tells CUDA's own headers by the folder of the first, which nvcc forces on every source.
@@ -246,27 +170,28 @@ func outlineOf(text []byte) outline {
 	s, cuda := scanner{text: text}, toolkitOf(text)
 	o := outliner{kept: make([]byte, 0, len(text))}
 	// The rest also says where each file's tokens start.
-	own, rest := make([]byte, 0, len(text)), make([]byte, 0, len(text))
+	own, rest := newTokenHash(), newTokenHash()
 	var file []byte
 	positional, isOwn := false, true
 	for token := s.next(); token != nil; token = s.next() {
 		if !bytes.Equal(file, s.file) {
 			file, isOwn = s.file, !cuda.holds(s.file)
-			rest = append(strconv.AppendInt(append(append(rest, file...), 0), int64(len(own)), 10), 0)
+			rest.add(file)
+			rest.add([]byte(strconv.Itoa(own.count)))
 		}
 		switch string(token) {
 		case "__builtin_LINE", "__builtin_COLUMN", "__builtin_source_location":
 			positional = true
 		}
 		if o.add(token); isOwn {
-			own = append(append(own, token...), 0)
+			own.add(token)
 		} else {
-			rest = append(append(rest, token...), 0)
+			rest.add(token)
 		}
 	}
-	result := outline{Declarations: o.digest(), Own: cache.Sum(own).String()}
+	result := outline{Declarations: o.digest(), Own: own.digest()}
 	if !positional {
-		result.Tokens = cache.Sum(append(rest, result.Own...)).String()
+		result.Tokens = result.Own + rest.digest()
 	}
 	return result
 }

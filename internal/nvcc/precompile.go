@@ -19,9 +19,9 @@ import (
 // precompiled under a key of its text, so sources share it only if it is equal.
 
 const (
-	startName      = "start.h"
-	startText      = "start.txt" // not the header's name, so that GCC cannot fall back to it unseen
-	precompiledEnd = ".gch"
+	startName       = "start.h"
+	startText       = "start.txt" // not the header's name, so that GCC cannot fall back to it unseen
+	precompiledName = startName + ".gch"
 )
 
 // precompiled is cudafe++'s output in two parts.
@@ -59,6 +59,9 @@ func (s *Splitter) precompile(ctx context.Context, p *pipeline) (*precompiled, e
 	if err != nil || compiler.IsClang {
 		return nil, err
 	}
+	if file, likely := p.earlier()[precompiledName]; likely {
+		_, _ = s.r.Path(ctx, file) // fetched and checked while cudafe++ runs
+	}
 	var texts [2][]byte
 	for i, input := range []stepInput{p.jobs.steps[generated.from].inputs[0], generated} {
 		file, err := p.await(input)
@@ -84,7 +87,7 @@ func (s *Splitter) precompile(ctx context.Context, p *pipeline) (*precompiled, e
 	if err != nil {
 		return nil, err
 	}
-	a.Inputs, a.Outputs = []runner.Input{{Name: startText, File: text}}, []string{startName + precompiledEnd}
+	a.Inputs, a.Outputs = []runner.Input{{Name: startText, File: text}}, []string{precompiledName}
 	a.Optional, a.Weight = true, 3*time.Second
 	result, err := s.r.Run(ctx, a)
 	if errors.Is(err, runner.ErrSkipped) {
@@ -140,7 +143,7 @@ func (s *Splitter) precompileCommand(args []string) (command, left []string) {
 			command = append(command, args[i])
 		}
 	}
-	return append(command, "-x", "c++-header", runner.Work+"/"+startText, "-o", runner.Work+"/"+startName+precompiledEnd), left
+	return append(command, "-x", "c++-header", runner.Work+"/"+startText, "-o", runner.Work+"/"+precompiledName), left
 }
 
 // shortcut is the host compile of the rest alone. It fails at any warning, and
@@ -152,7 +155,7 @@ func (c *precompiled) shortcut(whole *runner.Action) *runner.Action {
 	inputs := slices.DeleteFunc(slices.Clone(whole.Inputs), func(input runner.Input) bool { return input.Name == c.rest.Name })
 	return &runner.Action{
 		Commands: [][]string{slices.Concat(whole.Commands[0], []string{"-include", runner.Work + "/" + startName, "-Werror"})},
-		Inputs:   append(inputs, c.rest, runner.Input{Name: startName + precompiledEnd, File: c.start.Files[startName+precompiledEnd]}),
+		Inputs:   append(inputs, c.rest, runner.Input{Name: precompiledName, File: c.start.Files[precompiledName]}),
 		Discover: func(work string) (runner.Consulted, error) {
 			consulted, err := whole.Discover(work)
 			consulted.Stored = append(consulted.Stored, c.start.Sets...)

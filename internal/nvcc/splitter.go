@@ -32,7 +32,8 @@ type Splitter struct {
 // NewSplitter needs no more of tc than toolchain.Describe tells.
 func NewSplitter(r *runner.Runner, tc *toolchain.NVIDIA) *Splitter {
 	host := hostcc.New(r)
-	prefix := pch.NewPlanner(r, host.Headers(), pch.Costs{Load: 20, BuildPercent: 260})
+	// One file costs 260, but later headers can change what cudafe++ writes for earlier ones, and so call for a second.
+	prefix := pch.NewPlanner(r, host.Headers(), pch.Costs{Load: 20, BuildPercent: 400})
 	return &Splitter{r: r, tc: tc, host: host, prefix: prefix, options: optionTable()}
 }
 
@@ -94,9 +95,9 @@ type pipeline struct {
 	code []*deviceInput
 	// results waits for a step.
 	results []func() (runner.Result, error)
-	// seenBefore tells whether the source has been built with the same declarations.
-	seenBefore func() bool
-	passes     sync.Map // a cicc step to its *devicePass
+	// earlier is what steps handed on when the source last had the same declarations, or nil.
+	earlier func() map[string]runner.Artifact
+	passes  sync.Map // a cicc step to its *devicePass
 	// precompiled waits for the start of the host code in that form. It may be nil.
 	precompiled func() (*precompiled, error)
 	// begun is closed by begin, once the first step runs or is done.
@@ -133,7 +134,7 @@ func (s *Splitter) runSteps(ctx context.Context, p *pipeline) (map[string]runner
 	p.results, p.begun = results, make(chan struct{})
 	p.begin = sync.OnceFunc(func() { close(p.begun) })
 	early := s.newHeadStart(ctx, p)
-	p.seenBefore = func() bool { return early.earlier() != nil }
+	p.earlier = early.earlier
 	for i, st := range steps {
 		results[i] = sync.OnceValues(func() (runner.Result, error) { return early.run(ctx, st) })
 	}

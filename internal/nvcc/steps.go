@@ -145,35 +145,43 @@ func (s *Splitter) preprocess(ctx context.Context, p *pipeline, st *step, args [
 		if err != nil {
 			return err
 		}
-		text = mapLineMarkers(text, maps)
-		if st.arch != "" {
-			if err := os.WriteFile(filepath.Join(work, outlineName), outlineOf(text).encode(), 0o666); err != nil {
-				return err
-			}
+		if mapped := mapLineMarkers(text, maps); mapped != nil {
+			text, err = mapped, os.WriteFile(path, mapped, 0o666)
 		}
-		return os.WriteFile(path, text, 0o666)
+		if st.arch == "" || err != nil {
+			return err
+		}
+		return os.WriteFile(filepath.Join(work, outlineName), outlineOf(text).encode(), 0o666)
 	}
 	return a, nil
 }
 
 // mapLineMarkers applies -ffile-prefix-map to preprocessed text, which gcc does
-// not, and drops the marker by which -g names the current folder.
-func mapLineMarkers(text []byte, maps [][2]string) []byte {
-	mapped := make([]byte, 0, len(text))
+// not, and drops the marker by which -g names the current folder. It returns nil if nothing changes.
+func mapLineMarkers(text []byte, maps [][2]string) (mapped []byte) {
+	copied, at := 0, 0
+	replace := func(from, to int, with string) {
+		if mapped == nil {
+			mapped = make([]byte, 0, len(text))
+		}
+		mapped, copied = append(append(mapped, text[copied:from]...), with...), to
+	}
 	for line := range bytes.Lines(text) {
 		name, isMarker := markerName(line)
 		if isMarker && bytes.HasSuffix(line, []byte("//\"\n")) {
-			continue
+			replace(at, at+len(line), "")
+			name = 0
 		}
 		for i := 0; name > 0 && i < len(maps); i++ {
-			pair := maps[i]
-			if from := quoteInMarker(pair[0]); bytes.HasPrefix(line[name:], []byte(from)) {
-				mapped = append(append(mapped, line[:name]...), quoteInMarker(pair[1])...)
-				line = line[name+len(from):]
+			if from := quoteInMarker(maps[i][0]); bytes.HasPrefix(line[name:], []byte(from)) {
+				replace(at+name, at+name+len(from), quoteInMarker(maps[i][1]))
 				break
 			}
 		}
-		mapped = append(mapped, line...)
+		at += len(line)
+	}
+	if mapped != nil {
+		replace(len(text), len(text), "")
 	}
 	return mapped
 }
