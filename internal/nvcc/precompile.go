@@ -206,7 +206,8 @@ func cutAfter(text []byte, files map[string]bool) (start, rest []byte) {
 	at := 0
 	for line := range bytes.Lines(text) {
 		if file, _, ok := markedFile(line); ok && !files[string(file)] {
-			return text[:at], append(rest, text[at:]...)
+			blanks := at - len(bytes.TrimRight(text[:at], "\n")) // they vary with what follows
+			return text[:at-max(blanks-1, 0)], append(rest, text[at:]...)
 		}
 		if at += len(line); bytes.HasPrefix(line, []byte("#pragma GCC diagnostic ")) {
 			rest = append(rest, line...)

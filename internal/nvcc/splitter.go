@@ -33,7 +33,7 @@ type Splitter struct {
 func NewSplitter(r *runner.Runner, tc *toolchain.NVIDIA) *Splitter {
 	host := hostcc.New(r)
 	// One file costs 260, but later headers can change what cudafe++ writes for earlier ones, and so call for a second.
-	prefix := pch.NewPlanner(r, host.Headers(), pch.Costs{Load: 20, BuildPercent: 400})
+	prefix := pch.NewPlanner(r, host.Headers(), pch.Costs{Load: 8, BuildPercent: 400})
 	return &Splitter{r: r, tc: tc, host: host, prefix: prefix, options: optionTable()}
 }
 
