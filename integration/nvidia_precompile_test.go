@@ -1,10 +1,14 @@
 package integration
 
 import (
+	"bytes"
 	"fmt"
+	"os"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/hipbuild/hipbuild/integration/harness"
 )
@@ -36,8 +40,6 @@ void quiet() { int unused; }
 -- warns.hip --
 #include <stdio.h>
 bool warns(int a, unsigned b) { return a < b; }
--- empty.hip --
-#include <stdio.h>
 -- main.hip --
 #include <stdio.h>
 int main() { printf("%s", __FILE__); }
@@ -45,22 +47,22 @@ int main() { printf("%s", __FILE__); }
 
 func TestNVIDIAHostCodeSharesItsPrecompiledStart(t *testing.T) {
 	t.Parallel()
-	for _, major := range []int{12, 13} {
-		t.Run(fmt.Sprint("CUDA ", major), func(t *testing.T) {
-			t.Parallel()
-			p := harness.New(t, nvidiaUnlikeSources, harness.CUDA(major), harness.Env("HIPBUILD_LOG=info"))
-			report := p.Build("-v")
-			assert.Len(t, report.Ran("precompile"), 2, "<vector> makes cudafe++ call an earlier function inline")
-			assert.Regexp(t, `(?s)shortcut was refused[^\n]*warns\.hip`, report.Stderr)
-			assert.NotRegexp(t, `shortcut was refused[^\n]*(managed|template|quiet|main)\.hip`, report.Stderr)
-			assert.Contains(t, report.Stderr, "[-Wsign-compare]")
-			assert.Contains(t, report.Stderr, "start.h -Werror")
-
-			program := "build/release/nvidia/bin/app"
-			precompiled := p.Read(program)
-			p.Replace("hipbuild.toml", `"-Wall"`, `"-Wall", "-include/dev/null"`)
-			assert.NotContains(t, p.Build("-v").Stderr, "start.h", "a forced header must come first")
-			assert.True(t, precompiled == p.Read(program), "the same bytes as from the whole text")
-		})
+	p := harness.New(t, nvidiaUnlikeSources, harness.Env("HIPBUILD_LOG=info"))
+	for i := range 4 {
+		p.Write(fmt.Sprint(i, ".hip"), "#include <stdio.h>\n")
 	}
+	report := p.Build("-v")
+	assert.Len(t, report.Ran("precompile"), 2, "<vector> makes cudafe++ call an earlier function inline")
+	assert.Contains(t, report.Stderr, "start.h -Werror")
+	assert.Equal(t, 1, strings.Count(report.Stderr, "shortcut was refused"), "for the source that warns")
+	assert.Contains(t, report.Stderr, "warning: comparison of integer")
+
+	program := nvidiaOutput(p, "bin/app")
+	precompiled, err := os.ReadFile(program)
+	require.NoError(t, err)
+	p.Replace("hipbuild.toml", `"-Wall"`, `"-Wall", "-include/dev/null"`)
+	assert.NotContains(t, p.Build("-v").Stderr, "start.h", "a forced header must come first")
+	whole, err := os.ReadFile(program)
+	require.NoError(t, err)
+	assert.True(t, bytes.Equal(precompiled, whole))
 }

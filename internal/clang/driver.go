@@ -46,7 +46,7 @@ var _ driver.Driver = (*Driver)(nil)
 // New returns a driver. With stock, every command runs through clang unsplit and uncached.
 func New(r *runner.Runner, tc *toolchain.AMD, stock bool) *Driver {
 	headers := includes.NewTracker(r)
-	return &Driver{r: r, tc: tc, stock: stock, host: hostcc.New(r), headers: headers, prefix: pch.NewPlanner(r, headers, pch.Costs{Load: 5, BuildPercent: 140})}
+	return &Driver{r: r, tc: tc, stock: stock, host: hostcc.New(r), headers: headers, prefix: pch.NewPlanner(r, headers, pch.Costs{Load: 5, BuildPercent: 140, PaysBlind: true})}
 }
 
 // NotUnderstoodError says why a command cannot be split. Nothing has been built; run it whole.

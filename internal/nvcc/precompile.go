@@ -33,7 +33,7 @@ type precompiled struct {
 func (inv *invocation) asSource() pch.Source { return pch.Source{Args: inv.flags, Path: inv.source} }
 
 // AnnounceCommands tells of command lines that may share precompiled host code. The
-// list is asked for only on a miss. A source that is in no list is taken to have peers.
+// list is asked for only on a miss. A source that is in no list is compiled whole.
 func (s *Splitter) AnnounceCommands(list func() [][]string) {
 	s.prefix.Announce(func() (peers []pch.Source) {
 		for _, command := range list() {

@@ -32,8 +32,8 @@ type Splitter struct {
 // NewSplitter needs no more of tc than toolchain.Describe tells.
 func NewSplitter(r *runner.Runner, tc *toolchain.NVIDIA) *Splitter {
 	host := hostcc.New(r)
-	// One file costs 260, but later headers can change what cudafe++ writes for earlier ones, and so call for a second.
-	prefix := pch.NewPlanner(r, host.Headers(), pch.Costs{Load: 8, BuildPercent: 400})
+	// One file costs 260, but later code can change how cudafe++ spells earlier headers, and so call for several.
+	prefix := pch.NewPlanner(r, host.Headers(), pch.Costs{Load: 8, BuildPercent: 700})
 	return &Splitter{r: r, tc: tc, host: host, prefix: prefix, options: optionTable()}
 }
 

@@ -104,7 +104,7 @@ func (p *Planner) Choose(s Source, wrapped bool, searched []string) (Prefix, boo
 			length = 1
 		}
 		prefix.Headers = prefix.Headers[:length]
-		return prefix, wrapped
+		return prefix, wrapped && p.costs.PaysBlind
 	}
 	f.once.Do(func() {
 		f.tree = newTree(p.costs, wrapped)

@@ -13,6 +13,8 @@ type Costs struct {
 	Load int
 	// BuildPercent is the cost of writing a file, against parsing its headers.
 	BuildPercent int
+	// PaysBlind is whether a file is worth making for a source whose peers are unknown.
+	PaysBlind bool
 }
 
 // node is a run of headers. The tree of all runs shows which are shared widely enough to precompile.
