@@ -9,8 +9,6 @@ import (
 	"github.com/hipbuild/hipbuild/internal/build"
 )
 
-func init() { commands = append(commands, newBuildCommand) }
-
 func newBuildCommand() *cobra.Command {
 	var options build.Options
 	var asJSON bool

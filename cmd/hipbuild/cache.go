@@ -20,8 +20,6 @@ import (
 	"github.com/hipbuild/hipbuild/internal/remote"
 )
 
-func init() { commands = append(commands, newCacheCommand) }
-
 func newCacheCommand() *cobra.Command {
 	command := &cobra.Command{Use: "cache", Short: "Show, trim, check or empty the cache"}
 	command.AddCommand(newCacheStatsCommand(), newCacheTrimCommand(), newCacheVerifyCommand(), newCacheClearCommand())

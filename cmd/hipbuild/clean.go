@@ -8,8 +8,6 @@ import (
 	"github.com/hipbuild/hipbuild/internal/build"
 )
 
-func init() { commands = append(commands, newCleanCommand) }
-
 func newCleanCommand() *cobra.Command {
 	options := build.Options{Stderr: os.Stderr}
 	command := &cobra.Command{

@@ -11,8 +11,6 @@ import (
 	"github.com/hipbuild/hipbuild/internal/nvcc"
 )
 
-func init() { commands = append(commands, newCMakeCommand, newNVCCForCXXCommand) }
-
 func newCMakeCommand() *cobra.Command {
 	options := build.Options{AnyFolder: true}
 	var defines []string

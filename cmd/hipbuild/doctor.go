@@ -11,8 +11,6 @@ import (
 	"github.com/hipbuild/hipbuild/internal/doctor"
 )
 
-func init() { commands = append(commands, newDoctorCommand) }
-
 func newDoctorCommand() *cobra.Command {
 	var gpus []string
 	var asJSON bool

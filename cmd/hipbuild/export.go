@@ -10,8 +10,6 @@ import (
 	"github.com/hipbuild/hipbuild/internal/ui"
 )
 
-func init() { commands = append(commands, newExportCommand) }
-
 func newExportCommand() *cobra.Command {
 	export := &cobra.Command{Use: "export", Short: "Write the project for another build system"}
 	export.AddCommand(newExportBazelCommand())

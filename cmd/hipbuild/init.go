@@ -11,8 +11,6 @@ import (
 	"github.com/hipbuild/hipbuild/internal/scaffold"
 )
 
-func init() { commands = append(commands, newInitCommand) }
-
 func newInitCommand() *cobra.Command {
 	var list string
 	command := &cobra.Command{

@@ -6,8 +6,6 @@ import (
 	"github.com/hipbuild/hipbuild/internal/inspect"
 )
 
-func init() { commands = append(commands, newInspectCommand) }
-
 func newInspectCommand() *cobra.Command {
 	var style inspect.Style
 	var asJSON bool

@@ -12,8 +12,6 @@ import (
 	"github.com/hipbuild/hipbuild/internal/install"
 )
 
-func init() { commands = append(commands, newInstallCommand) }
-
 func newInstallCommand() *cobra.Command {
 	var options build.Options
 	var prefix string

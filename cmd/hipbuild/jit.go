@@ -16,8 +16,6 @@ import (
 	"github.com/hipbuild/hipbuild/internal/tune"
 )
 
-func init() { commands = append(commands, newJITCommand) }
-
 func newJITCommand() *cobra.Command {
 	command := &cobra.Command{Use: "jit", Short: "Find code objects, and compile them on demand"}
 	command.AddCommand(newJITGetCommand(), newJITWarmCommand(), newJITPruneCommand())

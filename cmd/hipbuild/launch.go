@@ -16,8 +16,6 @@ import (
 	"github.com/hipbuild/hipbuild/manifest"
 )
 
-func init() { commands = append(commands, newLaunchCommand) }
-
 func newLaunchCommand() *cobra.Command {
 	var options launch.Options
 	command := &cobra.Command{

@@ -13,17 +13,29 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hipbuild/hipbuild/internal/diag"
+	"github.com/hipbuild/hipbuild/internal/slurm"
 )
 
-// commands holds a constructor per subcommand; each command's file adds its own.
-var commands []func() *cobra.Command
+// commandsFor leaves out the others where a build tool starts a launcher for each of its sources.
+func commandsFor(args []string) []func() *cobra.Command {
+	if len(args) > 0 && args[0] == "launch" {
+		return []func() *cobra.Command{newLaunchCommand}
+	}
+	return []func() *cobra.Command{
+		newBuildCommand, newCacheCommand, newCleanCommand, newCMakeCommand, newNVCCForCXXCommand, newDoctorCommand, newExportCommand,
+		newInitCommand, newInspectCommand, newInstallCommand, newJITCommand, newLaunchCommand, newManCommand,
+		newPlanCommand, newProbeCommand, newRunCommand, newSchemaCommand, newTestCommand, newTuneCommand,
+		newVerifyCommand,
+		slurmCommand(slurm.ServeCommand, slurm.Serve), slurmCommand(slurm.HoldCommand, slurm.Hold),
+	}
+}
 
 func main() { os.Exit(execute(os.Args[1:])) }
 
 // execute runs one command line and returns its exit status.
 func execute(args []string) int {
 	ctx := cancelOnSignal()
-	root := newRootCommand()
+	root := newRootCommand(args...)
 	root.SetArgs(args)
 	accepted := false
 	noteAcceptance(root, &accepted)
@@ -55,7 +67,7 @@ type positioned interface {
 	Positioned()
 }
 
-func newRootCommand() *cobra.Command {
+func newRootCommand(args ...string) *cobra.Command {
 	root := &cobra.Command{
 		Use:           "hipbuild",
 		Short:         "Build HIP programs for AMD and NVIDIA GPUs",
@@ -81,7 +93,7 @@ func newRootCommand() *cobra.Command {
 		}
 		return os.Setenv("PWD", dir) // for the programs that run and test start
 	}
-	for _, command := range commands {
+	for _, command := range commandsFor(args) {
 		root.AddCommand(command())
 	}
 	root.SetHelpCommand(newHelpCommand())

@@ -8,8 +8,6 @@ import (
 	"github.com/hipbuild/hipbuild/internal/manpage"
 )
 
-func init() { commands = append(commands, newManCommand) }
-
 const manDescription = `hipbuild reads hipbuild.toml in the current folder or one above it, and builds
 the project's HIP, C++ and C sources for every GPU named, in parallel and through
 a cache. Each binary is checked to load on those GPUs. No GPU is needed to build.

@@ -16,8 +16,6 @@ import (
 	"github.com/hipbuild/hipbuild/internal/ui"
 )
 
-func init() { commands = append(commands, newPlanCommand) }
-
 func newPlanCommand() *cobra.Command {
 	options := build.Options{Display: ui.Options{Quiet: true}}
 	var format string

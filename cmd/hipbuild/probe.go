@@ -15,8 +15,6 @@ import (
 	"github.com/hipbuild/hipbuild/internal/inventory"
 )
 
-func init() { commands = append(commands, newProbeCommand) }
-
 func newProbeCommand() *cobra.Command {
 	var options inventory.Options
 	var asJSON, catalog bool

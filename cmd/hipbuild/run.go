@@ -11,8 +11,6 @@ import (
 	"github.com/hipbuild/hipbuild/internal/diag"
 )
 
-func init() { commands = append(commands, newRunCommand) }
-
 func newRunCommand() *cobra.Command {
 	var options build.Options
 	command := &cobra.Command{

@@ -6,8 +6,6 @@ import (
 	"github.com/hipbuild/hipbuild/manifest"
 )
 
-func init() { commands = append(commands, newSchemaCommand) }
-
 func newSchemaCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "schema",

@@ -5,13 +5,7 @@ import (
 	"io"
 
 	"github.com/spf13/cobra"
-
-	"github.com/hipbuild/hipbuild/internal/slurm"
 )
-
-func init() {
-	commands = append(commands, slurmCommand(slurm.ServeCommand, slurm.Serve), slurmCommand(slurm.HoldCommand, slurm.Hold))
-}
 
 // slurmCommand makes a command that only "build --slurm" starts.
 func slurmCommand(name string, run func(context.Context, io.Reader, io.Writer) error) func() *cobra.Command {

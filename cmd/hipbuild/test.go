@@ -15,8 +15,6 @@ import (
 	"github.com/hipbuild/hipbuild/internal/suite"
 )
 
-func init() { commands = append(commands, newTestCommand) }
-
 func newTestCommand() *cobra.Command {
 	var options build.Options
 	var asJSON bool

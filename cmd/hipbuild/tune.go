@@ -14,8 +14,6 @@ import (
 	"github.com/hipbuild/hipbuild/internal/tune"
 )
 
-func init() { commands = append(commands, newTuneCommand) }
-
 func newTuneCommand() *cobra.Command {
 	var f variantFlags
 	var benchmark tune.Benchmark

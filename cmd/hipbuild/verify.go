@@ -10,8 +10,6 @@ import (
 	"github.com/hipbuild/hipbuild/internal/verify"
 )
 
-func init() { commands = append(commands, newVerifyCommand) }
-
 func newVerifyCommand() *cobra.Command {
 	var gpus []string
 	var rocmVersion string

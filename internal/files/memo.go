@@ -153,8 +153,8 @@ func EncodeFields(fields []string) []byte {
 
 // DecodeFields undoes EncodeFields, and returns nil for anything else.
 func DecodeFields(data []byte) []string {
-	var fields []string
-	text := string(data) // one allocation serves every field
+	fields := make([]string, 0, len(data)/32) // about right for paths and their stamps
+	text := string(data)                      // one allocation serves every field
 	for at := 0; at < len(data); {
 		length, width := binary.Uvarint(data[at:])
 		if width <= 0 || length > uint64(len(data)-at-width) {

@@ -16,11 +16,19 @@ import (
 // Each stamp is four fields: the question, its subject, its answer, and a stat
 // that vouches for the answer. They may call for more than the notes do, never less.
 
+const (
+	// askAbsent is asked of a folder, and its answer is names that the folder lacks.
+	askAbsent = "a"
+	// quiet is the age at which a folder is unlikely to change, so that the names need not be kept.
+	quiet = time.Minute
+)
+
 // Stamps converts the notes of questions that were all asked after the given time.
 func (v *View) Stamps(since time.Time) []string {
 	var stamps [][4]string
 	stamped := map[string]bool{}
 	folders := map[string]stat{}
+	absent := map[string][]string{}
 	for notes := v.Notes(); len(notes) >= 3; notes = notes[3:] {
 		ask, subject, answer := notes[0], notes[1], notes[2]
 		voucher := ""
@@ -40,6 +48,10 @@ func (v *View) Stamps(since time.Time) []string {
 				folders[dir] = statOf(dir)
 			}
 			if folder := folders[dir]; vouchesForAbsence(folder, subject, since) {
+				if !folder.settledAt(since.Add(-quiet)) {
+					absent[dir] = append(absent[dir], subject[len(dir):])
+					continue
+				}
 				if stamped[dir] {
 					continue
 				}
@@ -48,6 +60,9 @@ func (v *View) Stamps(since time.Time) []string {
 			}
 		}
 		stamps = append(stamps, [4]string{ask, subject, answer, voucher})
+	}
+	for dir, names := range absent {
+		stamps = append(stamps, [4]string{askAbsent, dir, string(EncodeFields(names)), folders[dir].encode()})
 	}
 	// The stamps of one path are neighbours, and share a stat.
 	slices.SortFunc(stamps, func(a, b [4]string) int { return strings.Compare(a[1], b[1]) })
@@ -59,11 +74,9 @@ func (v *View) Stamps(since time.Time) []string {
 }
 
 // vouchesForAbsence is false for a dangling link, whose target can appear
-// elsewhere, for the kernel's own folders, and for those that builds write to.
+// elsewhere, and for the kernel's own folders.
 func vouchesForAbsence(folder stat, path string, since time.Time) bool {
-	const quiet = time.Minute
-	if folder.kind() != kindFolder || !folder.settledAt(since.Add(-quiet)) ||
-		strings.HasPrefix(path, "/proc/") || strings.HasPrefix(path, "/sys/") {
+	if folder.kind() != kindFolder || !folder.settledAt(since) || strings.HasPrefix(path, "/proc/") || strings.HasPrefix(path, "/sys/") {
 		return false
 	}
 	_, err := os.Lstat(path)
@@ -84,6 +97,10 @@ func (v *View) Hold(stamps []string) bool {
 		switch {
 		case voucher != "" && voucher == now.encode():
 		case ask == askKind && answer == now.kind():
+		case ask == askAbsent:
+			if slices.ContainsFunc(DecodeFields([]byte(answer)), func(name string) bool { return statOf(subject + name).exists() }) {
+				return false
+			}
 		case ask == askKind, answer == unreliable, v.answer(ask, subject) != answer:
 			return false
 		}

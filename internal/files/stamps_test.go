@@ -29,7 +29,7 @@ func TestStampsNoticeEveryChange(t *testing.T) {
 		"a variable":                {func(string) error { return os.Setenv("STAMPED", "2") }, false},
 	} {
 		// Stats vouch only for what is old, which all is when seen from an hour ahead.
-		for _, ahead := range []time.Duration{0, time.Hour} {
+		for _, ahead := range []time.Duration{0, 10 * time.Second, time.Hour} {
 			t.Run(name, func(t *testing.T) {
 				t.Setenv("STAMPED", "1")
 				dir := t.TempDir()
@@ -53,6 +53,10 @@ func TestStampsNoticeEveryChange(t *testing.T) {
 				}
 				require.NoError(t, c.change(dir))
 				assert.Equal(t, c.holds, Open("").Hold(stamps))
+				if c.holds && ahead < time.Minute {
+					require.NoError(t, write("in/unrelated", "")(dir))
+					assert.True(t, Open("").Hold(stamps), "a young folder may be one that builds write to")
+				}
 			})
 		}
 	}

@@ -99,6 +99,9 @@ func readOption(args []string) (r role, value string, used int) {
 
 func lookUp(arg, next string) (r role, value string, used int) {
 	for _, row := range optionTable {
+		if !strings.Contains(row.names, arg[:2]) {
+			continue
+		}
 		for name := range strings.FieldsSeq(row.names) {
 			rest, fits := strings.CutPrefix(arg, name)
 			switch {
