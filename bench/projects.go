@@ -120,6 +120,29 @@ int main() { return sort<int>(` + hostConstant + `) && sort<double>(1 << 20) ? 0
 	return p
 }
 
+// unrolledProject is one source on which nvcc spends most of its time in the optimiser.
+func unrolledProject() project {
+	p := newProject("nvidia", "HIP", "[target.app]\nkind = 'executable'\nsources = ['series.hip']\n", "add_executable(app series.hip)\n")
+	p.edited = "series.hip"
+	p.files[p.edited] = `#include <hip/hip_runtime.h>
+
+template <int N> __global__ void series(double *x) {
+  double term = x[threadIdx.x], sum = 0;
+#pragma unroll
+  for (int i = 1; i <= 40; i++) sum += sin(term * (i + N)) * exp(-term / i) / (term + i);
+  x[threadIdx.x] = sum;
+}
+
+int main() {
+  double *x = nullptr;
+  if (hipMalloc(&x, ` + hostConstant + `) != hipSuccess) return 1;
+  for (auto kernel : {series<1>, series<2>, series<3>, series<4>, series<5>}) kernel<<<1, 64>>>(x);
+  return hipDeviceSynchronize() != hipSuccess;
+}
+`
+	return p
+}
+
 // wideProject is many small C sources in archives of a hundred. They are C so
 // that building them once takes minutes and not hours.
 func wideProject(sources int) project {

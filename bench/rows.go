@@ -19,7 +19,7 @@ func (b *bench) rdc() {
 	b.row("Cold, 18 RDC sources in an archive", all, (*contender).cold, b.runs)
 	b.row("Edit host code in one of them", all, (*contender).editHost, b.runs)
 	time.Sleep(settle)
-	b.row("All 18 from the launcher's cache", []*contender{all[1], all[3]}, (*contender).recompileFromCache, 3*b.runs)
+	b.row("All 18 from the launcher's cache", []*contender{all[1], all[3]}, (*contender).recompileFromCache, 15*b.runs)
 	b.row("Add a fourth arch", all, (*contender).addArch, b.runs)
 }
 
@@ -43,7 +43,11 @@ func (b *bench) nvidia() {
 	threads := tool{name: "nvcc --threads", flags: []string{fmt.Sprint("HIPFLAGS=--threads ", b.jobs)}}
 	all := b.enter(modestProject(18, "nvidia"), withManifest, plain, threads)
 	b.row("Cold, the 18 sources for two NVIDIA archs", all, (*contender).cold, b.runs)
-	b.row("Edit host code in one of them", all, (*contender).editHost, b.runs)
+	b.row("Edit host code in one of them", all, (*contender).editHost, 3*b.runs)
+
+	all = b.enter(unrolledProject(), withManifest, plain, threads)
+	b.row("Cold, one source with five unrolled kernels, NVIDIA", all, (*contender).cold, b.runs)
+	b.row("Edit host code in it", all, (*contender).editHost, b.runs)
 }
 
 func (b *bench) noop() {
