@@ -211,3 +211,17 @@ int main(int argc, char **) {
 		})
 	}
 }
+
+func TestNVIDIAHostEditFailsIfOneArchLacksItsName(t *testing.T) {
+	t.Parallel()
+	p := harness.New(t, nvidiaOneKernel+`
+-- one.hip --
+#include <mma.h>
+__global__ void one(int *x) { *x = 1; }
+int main() { return sizeof(int *); }
+`, harness.Env("HIPBUILD_GPUS=sm_75,sm_90"))
+	p.Build()
+
+	p.Replace("one.hip", "sizeof(int *)", "sizeof(nvcuda::wmma::precision::tf32 *)")
+	assert.Contains(t, p.Run("build").Stderr, "one.hip(3): error")
+}

@@ -66,3 +66,47 @@ func TestNVIDIAHostCodeSharesItsPrecompiledStart(t *testing.T) {
 	require.NoError(t, err)
 	assert.True(t, bytes.Equal(precompiled, whole))
 }
+
+func TestNVIDIAProjectHeadersStayOutOfThePrecompiledStart(t *testing.T) {
+	t.Parallel()
+	const rest = `
+struct Packed { char c; int i; };
+extern "C" const char blob;
+int main() { printf("%zu %c", sizeof(Packed), blob); }
+`
+	const header = `asm(".data\nblob: .incbin \"blob.txt\"\n.text");` + "\n#pragma pack(1)\n"
+	for name, files := range map[string]map[string]string{
+		"named like a standard header": {
+			"main.hip":     "#include <stdio.h>\n#include \"util/stdio.h\"" + rest,
+			"util/stdio.h": header,
+		},
+		"reached from a standard header": {
+			"main.hip": "#include <stdio.h>" + rest,
+			"include/bits/types/cookie_io_functions_t.h": "#include_next <bits/types/cookie_io_functions_t.h>\n" + header,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			files["hipbuild.toml"] = `
+[project]
+name = "packed"
+gpus = ["sm_80"]
+[target.app]
+kind = "executable"
+sources = ["*.hip"]
+includes = ["include"]
+`
+			files["blob.txt"], files["include/unused.h"] = "a", ""
+			for i := range 9 {
+				files[fmt.Sprint(i, ".hip")] = "#include <stdio.h>\n"
+			}
+			p := harness.FromMap(t, files)
+			p.Build()
+			assert.Equal(t, "5 a", p.MustExec(nvidiaOutput(p, "bin/app")).Stdout)
+
+			p.Write("blob.txt", "b")
+			p.Build()
+			assert.Equal(t, "5 b", p.MustExec(nvidiaOutput(p, "bin/app")).Stdout)
+		})
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"hash"
+	"slices"
 	"strconv"
 
 	"github.com/hipbuild/hipbuild/cache"
@@ -24,6 +25,8 @@ type outline struct {
 	Declarations string
 	// Own is of the tokens outside CUDA's own headers, which differ from arch to arch.
 	Own string
+	// Borrowed lists the names that both the dropped bodies and CUDA's own headers use.
+	Borrowed []string
 }
 
 func (o outline) encode() []byte {
@@ -35,6 +38,7 @@ func (o outline) encode() []byte {
 type outliner struct {
 	kept    []byte   // tokens, each followed by a zero
 	heads   [][]byte // of the functions whose bodies were dropped
+	bodies  []byte   // and those bodies
 	start   int      // of the current declaration in kept
 	body    int      // of its outermost open brace
 	braces  int
@@ -94,6 +98,7 @@ func (o *outliner) closeBrace() {
 	}
 	if !o.special {
 		o.heads = append(o.heads, bytes.Clone(o.kept[o.start:o.body]))
+		o.bodies = append(o.bodies, o.kept[o.body:]...)
 		o.kept = o.kept[:o.start]
 	}
 	o.endDeclaration()
@@ -121,6 +126,18 @@ func (o *outliner) digest() string {
 		}
 	}
 	return cache.Sum(o.kept).String()
+}
+
+// usedInBodies returns those of the names that a dropped body holds, and takes them out of the set.
+func (o *outliner) usedInBodies(names map[string]bool) (used []string) {
+	for token := range bytes.SplitSeq(o.bodies, []byte{0}) {
+		if names[string(token)] {
+			used = append(used, string(token))
+			delete(names, string(token))
+		}
+	}
+	slices.Sort(used)
+	return used
 }
 
 func functionName(head []byte) []byte {
@@ -172,6 +189,7 @@ func outlineOf(text []byte) outline {
 	// The rest also says where each file's tokens start.
 	own, rest := newTokenHash(), newTokenHash()
 	var file []byte
+	cudaNames := map[string]bool{}
 	positional, isOwn := false, true
 	for token := s.next(); token != nil; token = s.next() {
 		if !bytes.Equal(file, s.file) {
@@ -187,9 +205,12 @@ func outlineOf(text []byte) outline {
 			own.add(token)
 		} else {
 			rest.add(token)
+			if isNameByte(token[0]) && !cudaNames[string(token)] {
+				cudaNames[string(token)] = true
+			}
 		}
 	}
-	result := outline{Declarations: o.digest(), Own: own.digest()}
+	result := outline{Declarations: o.digest(), Own: own.digest(), Borrowed: o.usedInBodies(cudaNames)}
 	if !positional {
 		result.Tokens = result.Own + rest.digest()
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -72,11 +73,12 @@ func (s *Splitter) precompile(ctx context.Context, p *pipeline) (*precompiled, e
 			return nil, err
 		}
 	}
-	start, rest := cutAfter(texts[1], filesUnder(texts[0], append([]string{"stdc-predef.h", "cuda_runtime.h"}, prefix.Headers...)))
-	if start == nil {
+	command, left := s.precompileCommand(host.args)
+	searched := slices.Concat(includes.SearchDirs(command), compiler.SearchDirs)
+	start, rest := cutAfter(texts[1], filesUnder(texts[0], searched, append([]string{"stdc-predef.h", "cuda_runtime.h"}, prefix.Headers...)))
+	if start == nil || includesBinary(start) {
 		return nil, nil
 	}
-	command, left := s.precompileCommand(host.args)
 	label := runner.Label{Kind: runner.Precompile, Vendor: vendor, Subject: "cuda_runtime.h"}
 	if n := len(prefix.Headers); n > 0 {
 		label.Subject = prefix.Headers[n-1]
@@ -96,7 +98,7 @@ func (s *Splitter) precompile(ctx context.Context, p *pipeline) (*precompiled, e
 	if len(result.Files) == 0 || result.Output != "" {
 		return nil, err
 	}
-	if objection := s.prefix.Objection(ctx, result, pch.Prefix{}, slices.Concat(includes.SearchDirs(command), compiler.SearchDirs), left); objection != "" {
+	if objection := s.prefix.Objection(ctx, result, pch.Prefix{}, searched, left); objection != "" {
 		s.r.Log().Info("no precompiled header", "source", p.inv.source, "reason", objection)
 		return nil, nil
 	}
@@ -174,8 +176,16 @@ func markedFile(line []byte) (file, flags []byte, ok bool) {
 	return line[name:end], line[min(end+1, len(line)):], true
 }
 
-// filesUnder lists the files that preprocessed text entered by way of these headers, up to its first other code.
-func filesUnder(text []byte, headers []string) map[string]bool {
+// filesUnder lists the files that preprocessed text entered by way of these headers of the toolchain's
+// folders, up to its first other code. It is empty if they reach a file elsewhere, whose pragmas GCC would forget.
+func filesUnder(text []byte, folders, headers []string) map[string]bool {
+	var prefixes []string
+	for _, folder := range folders {
+		prefixes = append(prefixes, quoteInMarker(filepath.Clean(folder))+"/")
+		if resolved, err := filepath.EvalSymlinks(folder); err == nil { // GCC spells a system header the shorter way
+			prefixes = append(prefixes, quoteInMarker(resolved)+"/")
+		}
+	}
 	files, depth := map[string]bool{}, 0
 	for line := range bytes.Lines(text) {
 		file, flags, ok := markedFile(line)
@@ -185,10 +195,18 @@ func filesUnder(text []byte, headers []string) map[string]bool {
 				return files
 			}
 		case bytes.HasPrefix(flags, []byte(" 1")):
-			if depth > 0 || slices.ContainsFunc(headers, func(name string) bool { return bytes.HasSuffix(file, []byte("/"+name)) }) {
-				files[string(file)] = true
-				depth++
+			path := filepath.Clean(string(file))
+			if !slices.ContainsFunc(prefixes, func(prefix string) bool {
+				name, inside := strings.CutPrefix(path, prefix)
+				return inside && (depth > 0 || slices.Contains(headers, name))
+			}) {
+				if depth > 0 {
+					return nil
+				}
+				return files
 			}
+			files[string(file)] = true
+			depth++
 		case bytes.HasPrefix(flags, []byte(" 2")):
 			depth = max(depth-1, 0)
 		}
@@ -200,7 +218,7 @@ func filesUnder(text []byte, headers []string) map[string]bool {
 // loses its first line, which names the source; the rest gets its pragmas about warnings.
 func cutAfter(text []byte, files map[string]bool) (start, rest []byte) {
 	first, text, _ := bytes.Cut(text, []byte("\n"))
-	if _, _, ok := markedFile(first); !ok {
+	if _, _, ok := markedFile(first); !ok || len(files) == 0 {
 		return nil, nil
 	}
 	at := 0

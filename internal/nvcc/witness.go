@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/hipbuild/hipbuild/internal/runner"
 )
@@ -23,8 +24,16 @@ func (jobs *jobList) witness() int {
 	return -1
 }
 
-// testimony waits for the witness's result. It is empty if that says nothing of this pass.
-func (d *devicePass) testimony(ctx context.Context) map[string]runner.Artifact {
+// testimony is the witness's result.
+type testimony struct {
+	files map[string]runner.Artifact
+	// foreign holds the names in host functions that CUDA's headers have for the witness's arch only.
+	// An edit that brings a new one may be an error for this arch.
+	foreign []string
+}
+
+// testimony waits for the witness. It is nil if that says nothing of this pass.
+func (d *devicePass) testimony(ctx context.Context) *testimony {
 	at := d.p.jobs.witness()
 	witness := d.p.jobs.steps[at]
 	if witness == d.step {
@@ -38,11 +47,14 @@ func (d *devicePass) testimony(ctx context.Context) map[string]runner.Artifact {
 	if _, lowered := result.Files[loweredName]; !lowered {
 		return nil
 	}
-	return result.Files
+	return &testimony{result.Files, slices.DeleteFunc(seen.Borrowed, func(name string) bool {
+		_, known := slices.BinarySearch(d.outline.Borrowed, name)
+		return known
+	})}
 }
 
-func (d *devicePass) witnessKey(args []string, testimony map[string]runner.Artifact) []string {
-	return d.key(args, "witnessed", d.outline.Declarations, testimony[loweredName].Digest.String())
+func (d *devicePass) witnessKey(args []string, t *testimony) []string {
+	return d.key(args, "witnessed", d.outline.Declarations, t.files[loweredName].Digest.String(), strings.Join(t.foreign, " "))
 }
 
 // codeByWitness returns this pass's outputs without running it, or nil.
@@ -52,7 +64,7 @@ func (d *devicePass) codeByWitness(ctx context.Context) map[string]runner.Artifa
 		return nil
 	}
 	code := maps.Clone(d.recall(ctx, d.witnessKey(d.whole.Commands[0], testimony)))
-	if stub, made := testimony[stubName]; code != nil && made {
+	if stub, made := testimony.files[stubName]; code != nil && made {
 		code[stubName] = stub
 	}
 	return code
