@@ -2,7 +2,6 @@ package clang
 
 import (
 	"context"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -10,7 +9,6 @@ import (
 	"sync"
 
 	"github.com/hipbuild/hipbuild/internal/driver"
-	"github.com/hipbuild/hipbuild/internal/fatbin"
 	"github.com/hipbuild/hipbuild/internal/files"
 	"github.com/hipbuild/hipbuild/internal/pch"
 	"github.com/hipbuild/hipbuild/internal/runner"
@@ -230,7 +228,9 @@ func (c *compilation) join(ctx context.Context, out map[string]runner.Artifact) 
 			a.Kind = runner.DeviceLink
 		}
 		if c.plan.form == embedded {
-			c.splitPackage(a)
+			if err := c.fillPackage(ctx, a, j); err != nil {
+				return err
+			}
 		}
 		result, err := c.r.Run(ctx, a)
 		if err != nil {
@@ -247,26 +247,6 @@ func (c *compilation) join(ctx context.Context, out map[string]runner.Artifact) 
 		}
 	}
 	return nil
-}
-
-// splitPackage has the packager's action also leave each arch's image in a
-// file of its own, so that a device link is keyed on its arch alone.
-func (c *compilation) splitPackage(a *runner.Action) {
-	name := a.Outputs[0]
-	for _, pass := range c.plan.passes {
-		a.Outputs = append(a.Outputs, deviceFile+pass.arch)
-	}
-	a.Func = func(_ context.Context, work string) error {
-		data, err := os.ReadFile(filepath.Join(work, name))
-		if err != nil {
-			return err
-		}
-		images, err := fatbin.OffloadImages(data)
-		for i := 0; err == nil && i < len(images); i++ {
-			err = os.WriteFile(filepath.Join(work, deviceFile+images[i].Arch), images[i].Raw, 0o666)
-		}
-		return err
-	}
 }
 
 func (c *compilation) filesRead(ctx context.Context) ([]string, error) {

@@ -1,6 +1,10 @@
 package fatbin
 
-import "fmt"
+import (
+	"encoding/binary"
+	"fmt"
+	"slices"
+)
 
 // The layout is that of llvm/Object/OffloadBinary.h.
 const (
@@ -59,6 +63,20 @@ func OffloadImages(object []byte) ([]Offload, error) {
 		images = append(images, more...)
 	}
 	return images, nil
+}
+
+// WithData returns the offload binary that the packager would have written for another image of the same kind.
+func (o Offload) WithData(data []byte) ([]byte, error) {
+	const alignment = 8
+	entry := int(u64(o.Raw, 16))
+	start := int(u64(o.Raw[entry:], 24))
+	if start < entry+offloadEntrySize || len(o.Raw)-start-len(o.Data) >= alignment {
+		return nil, corrupt("an offload binary does not end with its image")
+	}
+	raw := slices.Concat(o.Raw[:start], data, make([]byte, -(start+len(data))&(alignment-1)))
+	binary.LittleEndian.PutUint64(raw[8:], uint64(len(raw)))
+	binary.LittleEndian.PutUint64(raw[entry+32:], uint64(len(data)))
+	return raw, nil
 }
 
 func parseOffloads(data []byte) ([]Offload, error) {
