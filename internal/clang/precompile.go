@@ -57,7 +57,7 @@ func (c *compilation) precompiled(ctx context.Context, a *runner.Action, s sourc
 	args := slices.Insert(slices.Clone(a.Commands[0]), 2, "-include-pch", inWork(pchName))
 	return &runner.Action{
 		Commands: [][]string{args}, Discover: a.Discover, Prelude: withoutSummary(result.Output),
-		Inputs: append(slices.Clone(a.Inputs), runner.Input{Name: pchName, File: file}),
+		Inputs: append(slices.Clone(a.Inputs), runner.Input{Name: pchName, File: file, InPlace: true}),
 	}, nil
 }
 

@@ -49,7 +49,7 @@ func TestYoungFileIsNotRememberedByItsStat(t *testing.T) {
 	digest, err := view.Digest(path)
 	require.NoError(t, err)
 	assert.Equal(t, cache.Sum([]byte("one")), digest)
-	_, known := view.memo.digest(path, statOf(path))
+	_, known := view.memo.recall(digestsKind, path, statOf(path).encode())
 	assert.Equal(t, statOf(path).settledAt(view.node(path).seenAt), known)
 }
 
@@ -67,7 +67,7 @@ func TestFileChangedAfterAMomentHasNotHeld(t *testing.T) {
 	assert.True(t, view.HeldSince(dir+"/kept", start))
 	assert.False(t, view.HeldSince(dir+"/hashed", start))
 	assert.False(t, view.HeldSince(dir+"/unseen", start))
-	assert.Equal(t, dir+"/new", view.Unsteady([]string{dir + "/kept", dir + "/never", dir + "/new"}, start))
+	assert.Equal(t, dir+"/new", view.Probes([]string{dir + "/kept", dir + "/never", dir + "/new"}).Unsteady(start))
 }
 
 func TestNewHardLinkIsNoChangeButAnEditWithItsTimeRestoredIs(t *testing.T) {
@@ -97,12 +97,12 @@ func TestPathThatCameOrWentAfterItWasSeenIsUnsteady(t *testing.T) {
 		view.Exists(path)
 	}
 	start := MomentOf(t.TempDir())
-	require.Empty(t, view.Unsteady(paths, start))
+	require.Empty(t, view.Probes(paths).Unsteady(start))
 	require.NoError(t, os.Remove(paths[0]))
 	write(t, paths[1], "")
 	write(t, paths[2], "")
 	for _, path := range paths {
-		assert.Equal(t, path, view.Unsteady([]string{dir + "/sub/never", path}, start))
+		assert.Equal(t, path, view.Probes([]string{dir + "/sub/never", path}).Unsteady(start))
 	}
 }
 
@@ -119,4 +119,23 @@ func TestTornOrDamagedRecordHasNoFields(t *testing.T) {
 		write(t, path, string(whole[:i])+string([]byte{whole[i] ^ 1})+string(whole[i+1:]))
 		assert.Empty(t, ReadFields(path))
 	}
+}
+
+func TestDerivedValueFollowsContentAndKind(t *testing.T) {
+	path, memo, computed := filepath.Join(t.TempDir(), "file"), t.TempDir(), 0
+	derive := func(kind string) string {
+		view := Open(memo)
+		defer view.Close()
+		value, err := view.Derive(kind, path, func(content []byte) []byte {
+			computed++
+			return append(content, kind...)
+		})
+		require.NoError(t, err)
+		return string(value)
+	}
+	write(t, path, "one")
+	assert.Equal(t, []string{"one!", "one!", "one?"}, []string{derive("!"), derive("!"), derive("?")})
+	assert.Equal(t, 2, computed)
+	write(t, path, "two")
+	assert.Equal(t, "two!", derive("!"))
 }

@@ -25,15 +25,20 @@ const (
 // a process loads no more than the folders that it looks at.
 type memo struct {
 	dir    string
-	shards sync.Map // folder to *shard
+	shards sync.Map // shardKey to *shard
 	wrote  atomic.Bool
 }
+
+// shardKey's kind says what is kept of the folder's files.
+type shardKey struct{ kind, folder string }
+
+const digestsKind = "digests"
 
 type shard struct {
 	once    sync.Once
 	file    string
 	mu      sync.Mutex
-	entries map[string]string // file name to its stat and digest
+	entries map[string]string // file name to what vouches for a value, and the value
 	dirty   bool
 }
 
@@ -49,15 +54,15 @@ func (m *memo) fileFor(key ...string) string {
 	return filepath.Join(m.dir, cache.Sum([]byte(strings.Join(key, "\x00"))).String()[:32])
 }
 
-func (m *memo) shard(folder string) *shard {
-	found, ok := m.shards.Load(folder)
+func (m *memo) shard(kind, folder string) *shard {
+	found, ok := m.shards.Load(shardKey{kind, folder})
 	if !ok {
-		found, _ = m.shards.LoadOrStore(folder, &shard{})
+		found, _ = m.shards.LoadOrStore(shardKey{kind, folder}, &shard{})
 	}
 	s := found.(*shard)
 	s.once.Do(func() {
 		// Nodes that share a cache have different folders of one name.
-		s.file = m.fileFor("digests", folder, strconv.FormatUint(statOf(folder+"/.").inode, 10))
+		s.file = m.fileFor(kind, folder, strconv.FormatUint(statOf(folder+"/.").inode, 10))
 		fields := ReadFields(s.file)
 		s.entries = make(map[string]string, len(fields)/2)
 		for ; len(fields) >= 2; fields = fields[2:] {
@@ -75,26 +80,25 @@ func (s stat) encode() string {
 	return string(out)
 }
 
-func (m *memo) digest(path string, current stat) (digest cache.Digest, known bool) {
+// recall returns the value that was kept for a file under the same voucher.
+func (m *memo) recall(kind, path, voucher string) (value string, known bool) {
 	if m.dir == "" {
-		return digest, false
+		return "", false
 	}
-	s := m.shard(filepath.Dir(path))
+	s := m.shard(kind, filepath.Dir(path))
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	rest, known := strings.CutPrefix(s.entries[filepath.Base(path)], current.encode())
-	copy(digest[:], rest)
-	return digest, known
+	return strings.CutPrefix(s.entries[filepath.Base(path)], voucher)
 }
 
-func (m *memo) keepDigest(path string, current stat, digest cache.Digest) {
+func (m *memo) keep(kind, path, voucher, value string) {
 	if m.dir == "" {
 		return
 	}
-	s := m.shard(filepath.Dir(path))
+	s := m.shard(kind, filepath.Dir(path))
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.entries[filepath.Base(path)] = current.encode() + string(digest[:])
+	s.entries[filepath.Base(path)] = voucher + value
 	s.dirty = true
 }
 

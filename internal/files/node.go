@@ -1,7 +1,6 @@
 package files
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"io/fs"
 	"os"
@@ -99,14 +98,14 @@ func (n *node) contentDigest(m *memo) (cache.Digest, error) {
 			n.hashErr = &fs.PathError{Op: "open", Path: n.path, Err: fs.ErrNotExist}
 			return
 		}
-		var known bool
-		if n.digest, known = m.digest(n.path, n.stat); known {
+		if digest, known := m.recall(digestsKind, n.path, n.stat.encode()); known {
+			copy(n.digest[:], digest)
 			return
 		}
 		n.digest, n.hashErr = hashFile(n.path)
 		// Files of /proc and /sys change without their stat, and have no size.
 		if n.hashErr == nil && n.stat.size > 0 && n.stat.settledAt(n.seenAt) && statOf(n.path) == n.stat {
-			m.keepDigest(n.path, n.stat, n.digest)
+			m.keep(digestsKind, n.path, n.stat.encode(), string(n.digest[:]))
 		}
 	})
 	return n.digest, n.hashErr
@@ -184,30 +183,4 @@ func (v *View) HeldSince(path string, since Moment) bool {
 	}
 	again, err := hashFile(path)
 	return err == nil && again == digest
-}
-
-// Unsteady returns one of the paths that may, at some time since the moment,
-// have existed or not against what Exists says of it; or "". There are
-// thousands in a few folders, so an unchanged folder answers for its names.
-func (v *View) Unsteady(paths []string, since Moment) string {
-	quiet := map[string]bool{}
-	for _, path := range paths {
-		n := v.node(cmp.Or(v.missingFolder(path), path))
-		if n.stat.exists() {
-			isNew := n.stat.kind() != kindFolder && !n.seenAt.Before(since.local) && !since.isAfterChangeOf(n.stat)
-			if isNew || !statOf(path).exists() {
-				return path
-			}
-			continue
-		}
-		dir := parentOf(n.path)
-		if _, asked := quiet[dir]; !asked {
-			folder := statOf(dir)
-			quiet[dir] = folder.exists() && folder.settledAt(v.opened)
-		}
-		if !quiet[dir] && statOf(path).exists() {
-			return path
-		}
-	}
-	return ""
 }

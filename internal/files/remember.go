@@ -163,3 +163,22 @@ func Remember[T any](v *View, key []string, compute func(*View) (T, error)) (T, 
 	}
 	return value, nil
 }
+
+// Derive returns what compute makes of a file's content, and keeps that for
+// later processes. kind names the computation, and should hold Self.
+func (v *View) Derive(kind, path string, compute func(content []byte) []byte) ([]byte, error) {
+	digest, err := v.Digest(path)
+	if err != nil {
+		return nil, err
+	}
+	if value, known := v.memo.recall(kind, path, string(digest[:])); known {
+		return []byte(value), nil
+	}
+	content, err := v.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	digest, value := cache.Sum(content), compute(content) // the file may have changed since it was hashed
+	v.memo.keep(kind, path, string(digest[:]), string(value))
+	return value, nil
+}

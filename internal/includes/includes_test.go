@@ -1,6 +1,7 @@
 package includes
 
 import (
+	"reflect"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -55,4 +56,15 @@ func TestScanNoticesWhatItCannotName(t *testing.T) {
 
 func TestSearchDirsTakesJoinedAndSeparateValues(t *testing.T) {
 	assert.Equal(t, []string{"a", "b", "c", "d"}, SearchDirs([]string{"-Ia", "-I", "b", "-include", "x", "-internal-isystem", "c", "-iquoted", "-Ia"}))
+}
+
+func TestFactsSurviveTheMemo(t *testing.T) {
+	all := scan([]byte("#include <a.h>\n#include \"\xff.h\"\n#include NAME\n#define HAS __has_include\n#define B <b.h> \"c.h\"\n" +
+		`__DATE__ __TIMESTAMP__ asm(".incbin \"blob\"");`))
+	for field, value := range reflect.ValueOf(*all).Fields() {
+		require.False(t, value.IsZero(), "the sample lacks %s", field.Name)
+	}
+	for _, f := range []*facts{all, {}, {testsByMacro: true}} {
+		assert.Equal(t, f, decodeFacts(f.encode()))
+	}
 }

@@ -6,20 +6,6 @@ import (
 	"sync"
 )
 
-// facts is what a file's text says about the files and clocks that it may
-// consult, in any branch of its conditionals.
-type facts struct {
-	named []Header // included, embedded or tested for
-	// mentioned look like headers' names in macros and conditions. They count
-	// only where some file tests for a header through a macro.
-	mentioned       []Header
-	includesByMacro bool
-	testsByMacro    bool
-	assembled       []string // named by .incbin or .include
-	usesClock       string   // the macro, if SOURCE_DATE_EPOCH would fix its value
-	unrepeatable    string
-}
-
 // Patterns are compiled on first use: a cache hit needs none.
 var (
 	headerLike = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`<[\w./+-]+>|"[^"\\%]{1,200}"`) })

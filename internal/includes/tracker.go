@@ -24,10 +24,14 @@ type Tracker struct {
 	runner *runner.Runner
 	facts  sync.Map // content digest to a func() (*facts, error)
 	shared sync.Map // digest of paths and folders to a runner.SetID
+	// scanner names this program's way of scanning.
+	scanner func() string
 }
 
 // NewTracker returns a tracker for one build.
-func NewTracker(r *runner.Runner) *Tracker { return &Tracker{runner: r} }
+func NewTracker(r *runner.Runner) *Tracker {
+	return &Tracker{runner: r, scanner: sync.OnceValue(func() string { return "includes " + r.Files().Self() })}
+}
 
 // commandLine is the path of the file that stands for a command's -D flags.
 const commandLine = ""
@@ -47,10 +51,7 @@ func (t *Tracker) load(read []string) ([]file, error) {
 		}
 		get, ok := t.facts.Load(digest)
 		if !ok {
-			get, _ = t.facts.LoadOrStore(digest, sync.OnceValues(func() (*facts, error) {
-				source, err := t.runner.Files().ReadFile(t.runner.Abs(path))
-				return scan(source), err
-			}))
+			get, _ = t.facts.LoadOrStore(digest, sync.OnceValues(func() (*facts, error) { return t.scan(path) }))
 		}
 		found, err := get.(func() (*facts, error))()
 		if err != nil {
@@ -59,6 +60,17 @@ func (t *Tracker) load(read []string) ([]file, error) {
 		loaded[i] = file{path, found}
 	}
 	return loaded, nil
+}
+
+// scan remembers the facts of files outside the project, which every launcher would else scan again.
+func (t *Tracker) scan(path string) (*facts, error) {
+	view := t.runner.Files()
+	if !filepath.IsAbs(path) {
+		source, err := view.ReadFile(t.runner.Abs(path))
+		return scan(source), err
+	}
+	encoded, err := view.Derive(t.scanner(), path, func(source []byte) []byte { return scan(source).encode() })
+	return decodeFacts(encoded), err
 }
 
 // Consulted takes the files that a compile in the project's folder read, its

@@ -157,7 +157,7 @@ func (c *precompiled) shortcut(whole *runner.Action) *runner.Action {
 	inputs := slices.DeleteFunc(slices.Clone(whole.Inputs), func(input runner.Input) bool { return input.Name == c.rest.Name })
 	return &runner.Action{
 		Commands: [][]string{slices.Concat(whole.Commands[0], []string{"-include", runner.Work + "/" + startName, "-Werror"})},
-		Inputs:   append(inputs, c.rest, runner.Input{Name: precompiledName, File: c.start.Files[precompiledName]}),
+		Inputs:   append(inputs, c.rest, runner.Input{Name: precompiledName, File: c.start.Files[precompiledName], InPlace: true}),
 		Discover: func(work string) (runner.Consulted, error) {
 			consulted, err := whole.Discover(work)
 			consulted.Stored = append(consulted.Stored, c.start.Sets...)

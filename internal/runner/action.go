@@ -77,6 +77,9 @@ type Artifact struct {
 type Input struct {
 	Name string
 	File Artifact
+	// InPlace spares a large file its private copy. The cache may then lose it
+	// while the command runs, so it is for a Shortcut's inputs alone.
+	InPlace bool
 }
 
 // Action is one cacheable piece of work. Its key is made of Commands, the

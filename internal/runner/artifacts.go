@@ -163,15 +163,18 @@ func (r *Runner) Write(ctx context.Context, a Artifact, path string) error {
 
 func (r *Runner) place(ctx context.Context, inputs []Input, work string) error {
 	for _, input := range inputs {
-		private, err := r.Path(ctx, input.File)
-		if err != nil {
-			return err
-		}
 		path := filepath.Join(work, input.Name)
 		if dir := filepath.Dir(path); dir != work {
 			if err := os.MkdirAll(dir, 0o777); err != nil {
 				return err
 			}
+		}
+		if input.InPlace && r.linkToCache(input.File, path) {
+			continue
+		}
+		private, err := r.Path(ctx, input.File)
+		if err != nil {
+			return err
 		}
 		if os.Link(private, path) != nil {
 			if err := os.Symlink(private, path); err != nil {

@@ -141,15 +141,13 @@ func (r *Runner) whyNotStore(ctx context.Context, c *call, consulted Consulted, 
 		r.options.Cache.Count("uncached: " + consulted.Unrepeatable)
 		return consulted.Unrepeatable
 	}
-	discovered, err := r.Sets(ctx, c.result)
+	path, err := r.firstChange(ctx, c.known, consulted, start)
 	if err != nil {
 		return err.Error()
 	}
-	for _, set := range slices.Concat(c.known, discovered) {
-		if path := r.changedSince(set, start); path != "" {
-			r.options.Cache.Count("uncached: a file changed during the run")
-			return path + " changed during the run"
-		}
+	if path != "" {
+		r.options.Cache.Count("uncached: a file changed during the run")
+		return path + " changed during the run"
 	}
 	return ""
 }

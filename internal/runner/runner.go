@@ -74,6 +74,8 @@ type Runner struct {
 	sets   once[SetID, Set]
 	states once[stateKey, cache.Blob]
 	stored once[setKey, SetID]
+	intact once[cache.Blob, bool]
+	probes once[stateKey, *files.Probes]
 
 	// By cache.Blob: content in memory, its file on disk, and a lock on its private copy.
 	inline, imported, fetching sync.Map

@@ -20,6 +20,7 @@ import (
 type fixture struct {
 	t           *testing.T
 	root, cache string
+	memo        string
 	options     Options
 }
 
@@ -44,7 +45,7 @@ func (f *fixture) try(build func(context.Context, *Runner) error) (Summary, erro
 	require.NoError(f.t, err)
 	defer store.Close()
 	o := f.options
-	o.Root, o.BuildDir, o.StateDir, o.Cache, o.Files = f.root, f.root+"/build", f.root+"/build/state", store, files.Open("")
+	o.Root, o.BuildDir, o.StateDir, o.Cache, o.Files = f.root, f.root+"/build", f.root+"/build/state", store, files.Open(f.memo)
 	return Do(f.t.Context(), o, build)
 }
 
@@ -84,7 +85,7 @@ func chain(first string) func(context.Context, *Runner) error {
 		if err != nil {
 			return err
 		}
-		result, err := r.Run(ctx, script("second", `cat "$2/in" "$2/in" >"$1"`, Input{"in", made.Files["out"]}))
+		result, err := r.Run(ctx, script("second", `cat "$2/in" "$2/in" >"$1"`, Input{Name: "in", File: made.Files["out"]}))
 		if err != nil {
 			return err
 		}

@@ -143,15 +143,39 @@ func (r *Runner) describe(s Set) (state basis) {
 }
 
 // changedSince names a path of the set that may have changed after the moment, or "".
-func (r *Runner) changedSince(s Set, start files.Moment) string {
+func (r *Runner) changedSince(s Set, probes *files.Probes, start files.Moment) string {
 	for _, path := range s.Read {
 		if !r.view.HeldSince(r.Abs(path), start) {
 			return path
 		}
 	}
+	return probes.Unsteady(start)
+}
+
+func (r *Runner) probesOf(s Set) *files.Probes {
 	probed := make([]string, len(s.Probed))
 	for i, path := range s.Probed {
 		probed[i] = r.Abs(path)
 	}
-	return r.view.Unsteady(probed, start)
+	return r.view.Probes(probed)
+}
+
+// firstChange is changedSince for all that an action depends on.
+func (r *Runner) firstChange(ctx context.Context, known []Set, consulted Consulted, start files.Moment) (string, error) {
+	for _, set := range slices.Concat(known, consulted.Sets) {
+		if path := r.changedSince(set, r.probesOf(set), start); path != "" {
+			return path, nil
+		}
+	}
+	for _, id := range consulted.Stored {
+		set, err := r.loadSet(ctx, id)
+		if err != nil {
+			return "", err
+		}
+		probes, _ := r.probes.get(stateKey{set: id, generation: r.view.Generation()}, func() (*files.Probes, error) { return r.probesOf(set), nil })
+		if path := r.changedSince(set, probes, start); path != "" {
+			return path, nil
+		}
+	}
+	return "", nil
 }
