@@ -72,7 +72,14 @@ func (c *Cache) CopyBlob(ctx context.Context, blob Blob, path string, mode fs.Fi
 	if err != nil {
 		return err
 	}
-	err = c.deliver(ctx, blob, func() (io.Writer, error) { return f, f.Truncate(0) })
+	used := false
+	err = c.deliver(ctx, blob, func() (io.Writer, error) {
+		if used {
+			return f, f.Truncate(0)
+		}
+		used = true // and not truncated: ext4 flushes such a file when it is closed
+		return f, nil
+	})
 	if closeErr := f.Close(); err == nil {
 		err = closeErr
 	}
