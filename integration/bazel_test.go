@@ -8,8 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/bazelbuild/buildtools/build"
-	"github.com/bazelbuild/buildtools/warn"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -136,18 +134,12 @@ func runBazel(t *testing.T, p *harness.Project, workspace string, args ...string
 	return counts
 }
 
-func requireCleanUnderBuildifier(t *testing.T, workspace string) {
+func requireCleanUnderBuildifier(t *testing.T, p *harness.Project, workspace string) {
 	t.Helper()
-	for _, name := range []string{"BUILD.bazel", "MODULE.bazel", "WORKSPACE.bazel", "hipbuild/BUILD.bazel", "hipbuild/defs.bzl"} {
-		text, err := os.ReadFile(filepath.Join(workspace, name))
-		require.NoError(t, err)
-		file, err := build.Parse(name, text)
-		require.NoError(t, err)
-		assert.Equal(t, string(build.Format(file)), string(text), name)
-		for _, finding := range warn.FileWarnings(file, warn.AllWarnings, nil, warn.ModeWarn, nil) {
-			t.Errorf("%s:%d: %s", name, finding.Start.Line, finding.Message)
-		}
-	}
+	command := p.Command(harness.PrefixTool(t, "bazel", "buildifier"), "-mode=check", "-lint=warn", "-warnings=all",
+		"BUILD.bazel", "MODULE.bazel", "WORKSPACE.bazel", "hipbuild/BUILD.bazel", "hipbuild/defs.bzl")
+	command.Dir = workspace
+	require.Empty(t, harness.MustExec(t, command).Output())
 }
 
 func TestBazelBuildsTheArchiveCaseInItsSandbox(t *testing.T) {
@@ -155,7 +147,7 @@ func TestBazelBuildsTheArchiveCaseInItsSandbox(t *testing.T) {
 	p := harness.New(t, bazelProject, harness.SharedCache())
 	workspace := strings.TrimSpace(p.MustRun("export", "bazel").Stdout)
 	require.Equal(t, p.Path("build", "bazel"), workspace)
-	requireCleanUnderBuildifier(t, workspace)
+	requireCleanUnderBuildifier(t, p, workspace)
 
 	ran := runBazel(t, p, workspace, "test", "//...")
 	assert.Equal(t, 3*4, ran["HipDeviceCompile"], "one for each source and arch")
@@ -217,7 +209,7 @@ libs = ["vendor/libprebuilt.so"]
 	p.Write("inner/main.cpp", `void launch(float *); extern "C" int prebuilt();
 		int main(int argc, char **) { if (argc > 1) launch(0); return prebuilt(); }`)
 	workspace := strings.TrimSpace(p.MustRun("-C", "inner", "export", "bazel", "--output", p.Path("build", "farm")).Stdout)
-	requireCleanUnderBuildifier(t, workspace)
+	requireCleanUnderBuildifier(t, p, workspace)
 	runBazel(t, p, workspace, "build", "//...")
 	for vendor, gpus := range map[string]string{"amd": "mi210", "nvidia": "a100"} {
 		outputs := filepath.Join(workspace, "bazel-bin/build/release", vendor)

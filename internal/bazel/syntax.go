@@ -21,6 +21,10 @@ func (f *buildFile) add(kind, name string, attrs attributes) {
 			rule.List = append(rule.List, assign(key, value))
 		}
 	}
+	// buildifier takes a project's own folder of this name for a path into another repository.
+	if strings.Contains(build.FormatString(rule), "/external/") {
+		rule.Before = []build.Comment{{Token: "# buildifier: disable=external-path"}}
+	}
 	f.rules = append(f.rules, rule)
 }
 
