@@ -2,6 +2,7 @@ package includes
 
 import (
 	"reflect"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -56,6 +57,11 @@ func TestScanNoticesWhatItCannotName(t *testing.T) {
 
 func TestSearchDirsTakesJoinedAndSeparateValues(t *testing.T) {
 	assert.Equal(t, []string{"a", "b", "c", "d"}, SearchDirs([]string{"-Ia", "-I", "b", "-include", "x", "-internal-isystem", "c", "-iquoted", "-Ia"}))
+}
+
+func TestForcedKnowsEverySpelling(t *testing.T) {
+	args := "-include a -includeb --include=c --include d -imacrose --imacros f -include-pch x --include-directory=y -include"
+	assert.Equal(t, []string{"a", "b", "c", "d", "e", "f"}, Forced(strings.Fields(args)))
 }
 
 func TestFactsSurviveTheMemo(t *testing.T) {

@@ -36,9 +36,16 @@ func SearchDirs(args []string) (dirs []string) {
 
 // Forced returns the headers that a command includes before its source.
 func Forced(args []string) (names []string) {
-	for i, arg := range args[:max(0, len(args)-1)] {
-		if arg == "-include" || arg == "-imacros" {
-			names = append(names, args[i+1])
+	for i := 0; i < len(args); i++ {
+		for _, flag := range []string{"-include", "-imacros", "--include", "--imacros"} {
+			name, found := strings.CutPrefix(args[i], flag)
+			if found && name == "" && i+1 < len(args) {
+				names, i = append(names, args[i+1]), i+1
+				break
+			}
+			if found && name != "" && name[0] != '-' { // as -include-pch and --include-directory have
+				names = append(names, strings.TrimPrefix(name, "="))
+			}
 		}
 	}
 	return names
