@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -52,7 +53,7 @@ func TestNVIDIAHostCodeSharesItsPrecompiledStart(t *testing.T) {
 		p.Write(fmt.Sprint(i, ".hip"), "#include <stdio.h>\n")
 	}
 	report := p.Build("-v")
-	assert.Len(t, report.Ran("precompile"), 2, "<vector> makes cudafe++ call an earlier function inline")
+	assert.Len(t, slices.DeleteFunc(report.Ran("precompile"), isPreamble), 2, "<vector> makes cudafe++ call an earlier function inline")
 	assert.Contains(t, report.Stderr, "start.h -Werror")
 	assert.Equal(t, 1, strings.Count(report.Stderr, "shortcut was refused"), "for the source that warns")
 	assert.Contains(t, report.Stderr, "warning: comparison of integer")

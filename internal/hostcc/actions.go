@@ -48,6 +48,18 @@ func (h *Host) Compile(ctx context.Context, label runner.Label, command []string
 	return a, nil
 }
 
+// ReadDepfile returns the files that the command of a Compile action read.
+func ReadDepfile(work string) ([]string, error) { return includes.ReadDepfile(work, depfileName) }
+
+// AddToDepfile has a Compile action discover files that were read on its behalf.
+func AddToDepfile(work string, more []string) error {
+	read, err := ReadDepfile(work)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(work, depfileName), includes.FormatDepfile("out", append(read, more...), false), 0o666)
+}
+
 // KeepSideFiles moves the output of an uncached action to a lasting folder while
 // it runs, since flags such as --coverage write files beside it. The action's one
 // command must name output, a file in its private folder; name is what it is called there.

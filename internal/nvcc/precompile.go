@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/hipbuild/hipbuild/internal/hostcc"
@@ -36,7 +37,7 @@ func (inv *invocation) asSource() pch.Source { return pch.Source{Args: inv.flags
 // AnnounceCommands tells of command lines that may share precompiled host code. The
 // list is asked for only on a miss. A source that is in no list is compiled whole.
 func (s *Splitter) AnnounceCommands(list func() [][]string) {
-	s.prefix.Announce(func() (peers []pch.Source) {
+	sources := sync.OnceValue(func() (peers []pch.Source) {
 		for _, command := range list() {
 			if inv, err := s.parse(command); err == nil && inv.source != "" {
 				peers = append(peers, inv.asSource())
@@ -44,6 +45,8 @@ func (s *Splitter) AnnounceCommands(list func() [][]string) {
 		}
 		return peers
 	})
+	s.prefix.Announce(sources)
+	s.preambles.Announce(sources)
 }
 
 // precompile returns nil where that would not pay, or would not give the same object.
@@ -75,11 +78,11 @@ func (s *Splitter) precompile(ctx context.Context, p *pipeline) (*precompiled, e
 	}
 	command, left := s.precompileCommand(host.args)
 	searched := slices.Concat(includes.SearchDirs(command), compiler.SearchDirs)
-	start, rest := cutAfter(texts[1], filesUnder(texts[0], searched, append([]string{"stdc-predef.h", "cuda_runtime.h"}, prefix.Headers...)))
+	start, rest := cutAfter(texts[1], filesUnder(texts[0], searched, append([]string{"stdc-predef.h", cudaRuntime}, prefix.Headers...)))
 	if start == nil || includesBinary(start) {
 		return nil, nil
 	}
-	label := runner.Label{Kind: runner.Precompile, Vendor: vendor, Subject: "cuda_runtime.h"}
+	label := runner.Label{Kind: runner.Precompile, Vendor: vendor, Subject: cudaRuntime}
 	if n := len(prefix.Headers); n > 0 {
 		label.Subject = prefix.Headers[n-1]
 	}
@@ -137,7 +140,7 @@ func (s *Splitter) precompileCommand(args []string) (command, left []string) {
 	for i := 0; i < len(args); i++ {
 		dir, used := includes.SearchDir(args[i:])
 		switch {
-		case used > 0 && !s.r.Files().Exists(s.r.Abs(includes.Join(dir, "crt/host_runtime.h"))):
+		case used > 0 && !s.isToolchainDir(dir):
 			left, i = append(left, dir), i+used-1
 		case args[i] == "-o" || args[i] == "-x":
 			i++

@@ -21,12 +21,13 @@ type Splitter struct {
 	// Scope tells apart equal commands whose objects may meet in one program.
 	Scope string
 
-	r        *runner.Runner
-	tc       *toolchain.NVIDIA
-	host     *hostcc.Host
-	prefix   *pch.Planner
-	options  map[string]option
-	jobLists sync.Map // of func() (*jobList, error)
+	r         *runner.Runner
+	tc        *toolchain.NVIDIA
+	host      *hostcc.Host
+	prefix    *pch.Planner // for the host compile
+	preambles *pch.Planner // for preprocessing
+	options   map[string]option
+	jobLists  sync.Map // of func() (*jobList, error)
 }
 
 // NewSplitter needs no more of tc than toolchain.Describe tells.
@@ -34,7 +35,7 @@ func NewSplitter(r *runner.Runner, tc *toolchain.NVIDIA) *Splitter {
 	host := hostcc.New(r)
 	// One file costs 260, but later code can change how cudafe++ spells earlier headers, and so call for several.
 	prefix := pch.NewPlanner(r, host.Headers(), pch.Costs{Load: 8, BuildPercent: 700})
-	return &Splitter{r: r, tc: tc, host: host, prefix: prefix, options: optionTable()}
+	return &Splitter{r: r, tc: tc, host: host, prefix: prefix, preambles: pch.NewPlanner(r, host.Headers(), preambleCosts), options: optionTable()}
 }
 
 // Output is what a command line makes. Nothing of it is on disk yet.
@@ -100,9 +101,8 @@ type pipeline struct {
 	passes  sync.Map // a cicc step to its *devicePass
 	// precompiled waits for the start of the host code in that form. It may be nil.
 	precompiled func() (*precompiled, error)
-	// begun is closed by begin, once the first step runs or is done.
-	begun chan struct{}
-	begin func()
+	// begun has a gate for each step, which opens once it runs or is done.
+	begun map[*step]gate
 }
 
 func (s *Splitter) run(ctx context.Context, p *pipeline) (runner.Result, error) {
@@ -131,11 +131,11 @@ func (s *Splitter) foldersShown(p *pipeline) []string {
 func (s *Splitter) runSteps(ctx context.Context, p *pipeline) (map[string]runner.Artifact, error) {
 	steps := p.jobs.steps
 	results := make([]func() (runner.Result, error), len(steps))
-	p.results, p.begun = results, make(chan struct{})
-	p.begin = sync.OnceFunc(func() { close(p.begun) })
+	p.results, p.begun = results, map[*step]gate{}
 	early := s.newHeadStart(ctx, p)
 	p.earlier = early.earlier
 	for i, st := range steps {
+		p.begun[st] = newGate()
 		results[i] = sync.OnceValues(func() (runner.Result, error) { return early.run(ctx, st) })
 	}
 	p.precompiled = sync.OnceValues(func() (*precompiled, error) { return s.precompile(runner.Outside(ctx), p) })
@@ -144,9 +144,7 @@ func (s *Splitter) runSteps(ctx context.Context, p *pipeline) (map[string]runner
 			_, err := p.precompiled()
 			return err
 		}
-		if i == 0 {
-			defer p.begin()
-		}
+		defer p.begun[steps[i]].open()
 		_, err := results[i]()
 		return err
 	})
@@ -185,13 +183,41 @@ func (s *Splitter) runStep(ctx context.Context, p *pipeline, st *step, inputs []
 	if err != nil {
 		return runner.Result{}, err
 	}
-	// The longest chain starts at the first step, the host's preprocessing, so no other pass takes its slot.
-	if st.tool == preprocess && st == p.jobs.steps[0] {
-		a.Before = func(string) error { p.begin(); return nil }
-	} else if st.tool == preprocess {
-		<-p.begun
+	if ahead := p.jobs.aheadOf(st); ahead != nil {
+		<-p.begun[ahead].opened
+	} else if st.tool == preprocess || st.tool == cudafe {
+		a.Before = func(string) error { p.begun[st].open(); return nil }
 	}
 	return s.r.Run(ctx, a)
+}
+
+type gate struct {
+	opened chan struct{}
+	open   func()
+}
+
+func newGate() gate {
+	opened := make(chan struct{})
+	return gate{opened, sync.OnceFunc(func() { close(opened) })}
+}
+
+// aheadOf returns the step whose slot a device pass's preprocessing must not take, or nil. The
+// longest chain is the host's preprocessing and cudafe++, and the next starts at the witness's pass.
+func (jobs *jobList) aheadOf(st *step) *step {
+	if st.tool != preprocess || st == jobs.steps[0] {
+		return nil
+	}
+	isFed := func(by *step) func(stepInput) bool {
+		return func(in stepInput) bool { return jobs.steps[in.from] == by }
+	}
+	if at := jobs.witness(); at >= 0 && !slices.ContainsFunc(jobs.steps[at].inputs, isFed(st)) {
+		for _, other := range jobs.steps {
+			if other.tool == cudafe && slices.ContainsFunc(other.inputs, isFed(jobs.steps[0])) && len(other.inputs) == 1 {
+				return other
+			}
+		}
+	}
+	return jobs.steps[0]
 }
 
 // preprocessed returns the result of the pass whose text a step reads, directly or through cudafe++.

@@ -131,9 +131,9 @@ func (s *Splitter) preprocess(ctx context.Context, p *pipeline, st *step, args [
 	if err != nil || len(st.outputs) != 1 {
 		return a, err
 	}
-	maps := hostcc.PrefixMaps(args)
-	for i := range maps {
-		maps[i][0] = s.r.Expand(maps[i][:1])[0]
+	maps := s.prefixMaps(args)
+	a.Shortcut = func(ctx context.Context) (*runner.Action, error) {
+		return s.afterPreamble(ctx, p, st, a, args)
 	}
 	if st.arch != "" {
 		a.Outputs = []string{outlineName}
@@ -154,6 +154,14 @@ func (s *Splitter) preprocess(ctx context.Context, p *pipeline, st *step, args [
 		return os.WriteFile(filepath.Join(work, outlineName), outlineOf(text).encode(), 0o666)
 	}
 	return a, nil
+}
+
+func (s *Splitter) prefixMaps(args []string) [][2]string {
+	maps := hostcc.PrefixMaps(args)
+	for i := range maps {
+		maps[i][0] = s.r.Expand(maps[i][:1])[0]
+	}
+	return maps
 }
 
 // mapLineMarkers applies -ffile-prefix-map to preprocessed text, which gcc does

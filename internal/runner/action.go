@@ -114,9 +114,9 @@ type Action struct {
 	// Discover reports, after a successful run, what else the commands consulted.
 	Discover func(work string) (Consulted, error)
 
-	// Shortcut is asked on a miss for a faster way to an equivalent result. Only
-	// Commands, Inputs, Discover and Prelude of its answer count, and the key stays this
-	// action's. If it answers nil, or its commands fail, the action runs as it is.
+	// Shortcut is asked on a miss for a faster way to an equivalent result. Only Commands,
+	// Inputs, Discover, Prelude and Func of its answer count, the last ahead of this action's own. The
+	// key stays this action's. If it answers nil, or its commands fail, the action runs as it is.
 	Shortcut func(ctx context.Context) (*Action, error)
 
 	// Prelude is put before the commands' words: the warnings of work that a shortcut skips.

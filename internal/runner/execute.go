@@ -98,8 +98,11 @@ func (r *Runner) execute(ctx context.Context, c *call, way *Action, remote bool)
 	if err := r.runCommands(whileWanted(ctx), c, way, work, remote); err != nil {
 		return err
 	}
-	if c.Func != nil {
-		if err := c.Func(ctx, work); err != nil {
+	for _, a := range slices.Compact([]*Action{way, c.Action}) {
+		if a.Func == nil {
+			continue
+		}
+		if err := a.Func(ctx, work); err != nil {
 			return err
 		}
 	}
