@@ -2,7 +2,10 @@
 // precompiled headers, as llvm/docs/BitCodeFormat.rst describes it.
 package bitstream
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"slices"
+)
 
 // The block that describes the others, and its records.
 const (
@@ -35,10 +38,10 @@ type operand struct{ encoding, value uint64 }
 // Abbreviation is the layout of a kind of record.
 type Abbreviation []operand
 
-// Record keeps the values of an array apart, as bytes: an embedded object is
-// one, and no array that matters here has wider elements.
+// Record has its leading values, and a whole array or blob as bytes: an embedded object is one.
 type Record struct {
 	Code   uint64
+	Length int // of all its values
 	Values []uint64
 	Bytes  []byte
 
@@ -141,6 +144,40 @@ func (b *Block) Renumber(r Record) {
 	}
 }
 
+// Overwrite changes a value of one of this block's records, in the file's data, and reports
+// whether it could. The record must be unabbreviated, and both values under 32.
+func (b *Block) Overwrite(r Record, index int, value uint64) bool {
+	const width = 6
+	if r.codeStart == r.codeEnd || index >= len(r.Values) || max(r.Values[index], value) >= 1<<(width-1) {
+		return false
+	}
+	place := bitstream{data: b.data, position: r.codeEnd}
+	for range 1 + index { // the length comes first
+		place.variable(width)
+	}
+	for bit := range uint64(width - 1) {
+		at := place.position + bit
+		b.data[at/8] = b.data[at/8]&^(1<<(at%8)) | byte(value>>bit&1)<<(at%8)
+	}
+	return true
+}
+
+// SharedAbbreviations reads a BlockInfo block: what each kind of block starts with.
+func (b *Block) SharedAbbreviations() (shared map[uint64][]Abbreviation, sound bool) {
+	shared = map[uint64][]Abbreviation{}
+	var owner uint64
+	collect := func() {
+		shared[owner], b.Abbreviations = slices.Clip(append(shared[owner], b.Abbreviations...)), nil
+	}
+	defer collect()
+	return shared, b.Walk(func(r Record) {
+		if r.Code == SetBlock && len(r.Values) > 0 {
+			collect()
+			owner = r.Values[0]
+		}
+	}, Skip)
+}
+
 func (b *bitstream) enter() *Block {
 	inner := &Block{ID: b.variable(8), width: b.variable(4)}
 	b.aligned(0)
@@ -176,7 +213,7 @@ func (b *Block) Walk(onRecord func(Record), onBlock func(*Block) bool) bool {
 
 // add keeps a record's leading values, which are all that is ever asked for.
 func (r *Record) add(value uint64) {
-	if len(r.Values) < 64 {
+	if r.Length++; len(r.Values) < 64 {
 		r.Values = append(r.Values, value)
 	}
 }
@@ -209,7 +246,9 @@ func (b *bitstream) abbreviated(operands Abbreviation) (r Record) {
 			if i++; b.require(i < len(operands)) {
 				r.Bytes = make([]byte, b.count(6))
 				for j := range r.Bytes {
-					r.Bytes[j] = byte(b.scalar(operands[i]))
+					value := b.scalar(operands[i])
+					r.Bytes[j] = byte(value)
+					r.add(value)
 				}
 			}
 		case blob:

@@ -55,12 +55,19 @@ const (
 	deviceFile    = "device-"
 	assembledFile = "assembled" // see sourceAction
 	headersFile   = "headers"
+	// By arch; see handler.go.
+	fullIRFile  = "full-ir-" // the front end's IR, where the device code was made without the handler
+	handlerFile = "handler-" // an empty file, where the device code has it
 )
 
 // parts is a compiled source, before anything packs it into one file.
 type parts struct {
 	form  form
 	files map[string]runner.Artifact
+	// Of a source that Compile built.
+	in       Invocation
+	plan     *compilePlan
+	restored sync.Map // see withHandler
 }
 
 // linkable is what the host's linker needs of it.
@@ -109,13 +116,17 @@ func (d *Driver) Compile(ctx context.Context, c driver.Compile) (driver.Object, 
 			file, err = d.whole(ctx, in.Label, in.command(), object.Name, nil)
 		} else if err == nil {
 			made, err := d.compile(ctx, in, plan, false)
-			object.Parts = made
-			object.File = func(ctx context.Context) (runner.Artifact, error) { return d.object(ctx, in.Label, plan, made) }
-			return object, err
+			return d.objectOf(object.Name, made), err
 		}
 	}
 	object.File = func(context.Context) (runner.Artifact, error) { return file, nil }
 	return object, err
+}
+
+func (d *Driver) objectOf(name string, p *parts) driver.Object {
+	return driver.Object{Name: name, Parts: p, File: func(ctx context.Context) (runner.Artifact, error) {
+		return d.object(ctx, p.in.Label, p.plan, p)
+	}}
 }
 
 func (d *Driver) compileWithHostCompiler(ctx context.Context, in Invocation) (runner.Artifact, error) {
@@ -149,10 +160,23 @@ type compilation struct {
 	*Driver
 	Invocation
 	plan *compilePlan
+	// typed is set for a command whose object goes to links that this build does not see.
+	typed bool
 
 	mu     sync.Mutex
 	made   map[string]runner.Artifact // by the plan's names
 	parsed []runner.Result            // of the actions that read the source
+	noted  map[string]runner.Artifact // files of the group that the passes add
+}
+
+func (c *compilation) note(name string, file runner.Artifact) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.noted[name] = file
+}
+
+func (d *Driver) newCompilation(in Invocation, plan *compilePlan) *compilation {
+	return &compilation{Driver: d, Invocation: in, plan: plan, made: map[string]runner.Artifact{}, noted: map[string]runner.Artifact{}}
 }
 
 func (d *Driver) compile(ctx context.Context, in Invocation, plan *compilePlan, typed bool) (*parts, error) {
@@ -162,19 +186,20 @@ func (d *Driver) compile(ctx context.Context, in Invocation, plan *compilePlan, 
 	key := []string{plan.digest, in.Source, in.unitID(), strconv.FormatBool(typed)}
 	label := in.Label.With(runner.Compile, "", "")
 	result, err := d.r.Group(ctx, label, key, nil, func(ctx context.Context) (map[string]runner.Artifact, error) {
-		c := &compilation{Driver: d, Invocation: in, plan: plan, made: map[string]runner.Artifact{}}
+		c := d.newCompilation(in, plan)
+		c.typed = typed
 		out, err := c.run(ctx)
 		if err != nil || !typed {
 			return out, err
 		}
-		object, err := d.object(ctx, label, plan, &parts{plan.form, out})
+		object, err := d.object(ctx, label, plan, &parts{form: plan.form, files: out})
 		if err != nil {
 			return nil, err
 		}
 		read, err := c.filesRead(ctx)
 		return map[string]runner.Artifact{objectFile: object, headersFile: d.r.Bytes(files.EncodeFields(read))}, err
 	})
-	return &parts{plan.form, result.Files}, err
+	return &parts{form: plan.form, files: result.Files, in: in, plan: plan}, err
 }
 
 func (c *compilation) run(ctx context.Context) (map[string]runner.Artifact, error) {
@@ -191,7 +216,7 @@ func (c *compilation) run(ctx context.Context) (map[string]runner.Artifact, erro
 	if err != nil {
 		return nil, err
 	}
-	out := map[string]runner.Artifact{}
+	out := c.noted
 	if c.plan.form != bundled {
 		if err := c.join(ctx, out); err != nil {
 			return nil, err
@@ -290,7 +315,7 @@ func (d *Driver) CodeObject(ctx context.Context, name string, sources []driver.C
 	if err != nil {
 		return runner.Artifact{}, err
 	}
-	l, err := d.newLinking(ctx, link)
+	l, err := d.newLinking(ctx, &link)
 	if err != nil {
 		return runner.Artifact{}, err
 	}
@@ -311,7 +336,7 @@ func (d *Driver) singleCodeObject(ctx context.Context, in Invocation, name strin
 	} else if err != nil {
 		return runner.Artifact{}, err
 	}
-	c := &compilation{Driver: d, Invocation: in, plan: plan, made: map[string]runner.Artifact{}}
+	c := d.newCompilation(in, plan)
 	err = c.devicePass(ctx, plan.passes[0])
 	return c.made[plan.passes[0].output()], err
 }

@@ -30,12 +30,13 @@ import (
 
 // Driver serves one build. It is safe for concurrent use.
 type Driver struct {
-	r       *runner.Runner
-	tc      *toolchain.AMD
-	stock   bool
-	host    *hostcc.Host
-	headers *includes.Tracker
-	prefix  *pch.Planner
+	r           *runner.Runner
+	tc          *toolchain.AMD
+	stock       bool
+	host        *hostcc.Host
+	headers     *includes.Tracker
+	prefix      *pch.Planner
+	orderHeader func() (string, error)
 
 	plans    sync.Map // digest of a command to its func() (*compilePlan, error)
 	commands sync.Map // *driver.Settings to their flags
@@ -46,7 +47,11 @@ var _ driver.Driver = (*Driver)(nil)
 // New returns a driver. With stock, every command runs through clang unsplit and uncached.
 func New(r *runner.Runner, tc *toolchain.AMD, stock bool) *Driver {
 	headers := includes.NewTracker(r)
-	return &Driver{r: r, tc: tc, stock: stock, host: hostcc.New(r), headers: headers, prefix: pch.NewPlanner(r, headers, pch.Costs{Load: 5, BuildPercent: 140, PaysBlind: true})}
+	return &Driver{
+		r: r, tc: tc, stock: stock, host: hostcc.New(r), headers: headers,
+		prefix:      pch.NewPlanner(r, headers, pch.Costs{Load: 5, BuildPercent: 140, PaysBlind: true}),
+		orderHeader: sync.OnceValues(func() (string, error) { return toolchain.FunctionOrderHeader(r.Files()) }),
+	}
 }
 
 // NotUnderstoodError says why a command cannot be split. Nothing has been built; run it whole.

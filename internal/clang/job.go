@@ -182,4 +182,9 @@ func (d *Driver) jobAction(label runner.Label, j job, made map[string]runner.Art
 	return a
 }
 
+func (j job) optimises() bool {
+	level := joinedValue(j, "-O")
+	return level != "" && level != "0"
+}
+
 func isRelative(path string) bool { return !hasPrefix(path, "/", runner.Root, runner.Build) }

@@ -47,10 +47,14 @@ type ownInput struct {
 	archive bool
 }
 
-func (d *Driver) newLinking(ctx context.Context, link driver.Link) (*linking, error) {
+// newLinking may swap link's objects for others.
+func (d *Driver) newLinking(ctx context.Context, link *driver.Link) (*linking, error) {
+	if err := d.restoreHandlers(ctx, link); err != nil {
+		return nil, err
+	}
 	l := &linking{
 		Driver: d, label: runner.Label{Kind: runner.Link, Vendor: "amd", Target: link.Target, Subject: link.Name},
-		flags: slices.Concat(d.linkFlags(link), link.Flags), archs: link.Archs,
+		flags: slices.Concat(d.linkFlags(*link), link.Flags), archs: link.Archs,
 	}
 	if link.RDC {
 		l.named = map[bool]form{false: embedded, true: bundled}[link.Legacy]
@@ -104,7 +108,7 @@ func (l *linking) operands(link driver.Link) (args []string) {
 
 // Link makes a program or a shared library.
 func (d *Driver) Link(ctx context.Context, link driver.Link) (runner.Artifact, error) {
-	l, err := d.newLinking(ctx, link)
+	l, err := d.newLinking(ctx, &link)
 	if err != nil {
 		return runner.Artifact{}, err
 	}
@@ -264,7 +268,7 @@ func checkDeviceCodeSize(name string, bytes int64) error {
 // Seal links an archive's device code now, and hides its registration from
 // other links. What it links from other RDC archives becomes part of it.
 func (d *Driver) Seal(ctx context.Context, link driver.Link) (runner.Artifact, error) {
-	l, err := d.newLinking(ctx, link)
+	l, err := d.newLinking(ctx, &link)
 	if err != nil {
 		return runner.Artifact{}, err
 	}

@@ -79,3 +79,32 @@ func readPackage(work, name string) ([]fatbin.Offload, error) {
 	}
 	return fatbin.OffloadImages(data)
 }
+
+// repackage takes bare code for some archs in changed, and leaves there their images and the package with those.
+func (d *Driver) repackage(ctx context.Context, earlier runner.Artifact, changed map[string]runner.Artifact) error {
+	data, err := d.r.Read(ctx, earlier)
+	if err != nil {
+		return err
+	}
+	images, err := fatbin.OffloadImages(data)
+	if err != nil {
+		return err
+	}
+	var filled []byte
+	var last runner.Artifact
+	for _, image := range images {
+		if file, isNew := changed[deviceFile+image.Arch]; isNew {
+			code, err := d.r.Read(ctx, file)
+			if err == nil {
+				image.Raw, err = image.WithData(code)
+			}
+			if err != nil {
+				return err
+			}
+			changed[deviceFile+image.Arch], last = d.r.Bytes(image.Raw).After(file), file
+		}
+		filled = append(filled, image.Raw...)
+	}
+	changed[packageFile] = d.r.Bytes(filled).After(last)
+	return nil
+}

@@ -12,6 +12,7 @@ import (
 	"github.com/hipbuild/hipbuild/internal/files"
 	"github.com/hipbuild/hipbuild/internal/includes"
 	"github.com/hipbuild/hipbuild/internal/runner"
+	"github.com/hipbuild/hipbuild/internal/toolchain"
 )
 
 const (
@@ -45,6 +46,8 @@ func (c *compilation) sourceAction(label runner.Label, s sourceJob, inputs []run
 		if err != nil {
 			return runner.Consulted{}, err
 		}
+		// It is in the user's home, and would keep other users from this result.
+		read = slices.DeleteFunc(read, toolchain.IsFunctionOrderHeader)
 		dirs := includes.SearchDirs(args)
 		assembled, complete := c.headers.Assembled(read, dirs)
 		if !complete {
@@ -85,6 +88,9 @@ func (d *Driver) readsAssembled(ctx context.Context, a *runner.Action, list runn
 
 func (c *compilation) devicePass(ctx context.Context, pass devicePass) error {
 	file, err := c.deviceCode(ctx, pass)
+	if err == nil {
+		err = c.noteHandler(ctx, pass, file)
+	}
 	name := pass.parse.output()
 	for i := 0; err == nil && i < len(pass.then); i++ {
 		j := pass.then[i]
@@ -110,12 +116,7 @@ func (c *compilation) deviceCode(ctx context.Context, pass devicePass) (runner.A
 		}
 		// Assembly that names files is read by the back end, in the project's folder.
 		if front.Files[assembledFile].Size <= 0 {
-			made := map[string]runner.Artifact{irName: front.Files[irName]}
-			a := c.jobAction(c.Label.With(runner.BackEnd, pass.arch, ""), back, made)
-			// IR has neither the source's lines nor its diagnostic pragmas, so only the whole pass may fail.
-			a.Optional, a.Weight = true, time.Duration(front.Files[irName].Size)*time.Microsecond
-			result, err := c.r.Run(ctx, a)
-			if file, done := result.Files[name]; done || err != nil {
+			if file, done, err := c.optimise(ctx, pass, back, front.Files[irName]); done || err != nil {
 				return file, err
 			}
 		}
@@ -124,6 +125,28 @@ func (c *compilation) deviceCode(ctx context.Context, pass devicePass) (runner.A
 	}
 	result, err := c.parse(ctx, c.sourceAction(c.Label.With(runner.Compile, pass.arch, ""), whole, nil))
 	return result.Files[name], err
+}
+
+// optimise runs a pass's back end. If that fails, it is not done.
+func (c *compilation) optimise(ctx context.Context, pass devicePass, back job, ir runner.Artifact) (file runner.Artifact, done bool, err error) {
+	a := c.backEndAction(pass.arch, "", back, ir)
+	// IR has neither the source's lines nor its diagnostic pragmas, so only the whole pass may fail.
+	a.Optional = true
+	leftOut, err := c.leaveOutIdleHandler(ctx, pass, a, ir)
+	if err != nil {
+		return file, false, err
+	}
+	result, err := c.r.Run(ctx, a)
+	if file, done = result.Files[pass.parse.output()]; done && leftOut {
+		c.note(fullIRFile+pass.arch, ir)
+	}
+	return file, done, err
+}
+
+func (c *compilation) backEndAction(arch, step string, back job, ir runner.Artifact) *runner.Action {
+	a := c.jobAction(c.Label.With(runner.BackEnd, arch, step), back, map[string]runner.Artifact{irName: ir})
+	a.Weight = time.Duration(ir.Size) * time.Microsecond
+	return a
 }
 
 // frontEnd stops a job before its first LLVM pass. The order of each value's

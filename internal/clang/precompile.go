@@ -2,6 +2,7 @@ package clang
 
 import (
 	"context"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -37,15 +38,19 @@ func (c *compilation) precompiled(ctx context.Context, a *runner.Action, s sourc
 	if !pays {
 		return nil, nil
 	}
-	names := prefix.Headers
-	if a.Arch != "" && wrapped && showsFunctionOrder(s.job) {
-		names = nil
+	names, main := prefix.Headers, os.DevNull
+	if a.Arch != "" && wrapped && len(names) > 0 {
+		if header, err := c.orderHeader(); err == nil && !showsFunctionOrder(s.job) {
+			main = header
+		} else {
+			names = nil
+		}
 	}
 	if wrapped {
 		names = append([]string{hipWrapper}, names...)
 	}
 	command, left := c.precompileCommand(s.job, names)
-	result, err := c.r.Run(ctx, c.precompileAction(a.Arch, command, names))
+	result, err := c.r.Run(ctx, c.precompileAction(a.Arch, append(command, main), names))
 	file, built := result.Files[pchName]
 	if err != nil || !built {
 		return nil, err
@@ -61,10 +66,10 @@ func (c *compilation) precompiled(ctx context.Context, a *runner.Action, s sourc
 	}, nil
 }
 
-// showsFunctionOrder reports whether a device pass may keep, and call, the
-// functions that HIP's header always defines, such as __assert_fail. They come
-// out of a precompiled file in another order, which would move the calls'
-// offsets. The wrapper's own two have one body, so their order never shows.
+// showsFunctionOrder reports whether a device pass is likely to keep, and call, the
+// functions that HIP's header always defines, such as __assert_fail. Their order sets
+// the calls' offsets, and toolchain.FunctionOrderHeader restores it only for the functions
+// that HIP 5 has. The wrapper's own two have one body, so alone their order never shows.
 func showsFunctionOrder(j job) bool {
 	asserts := true
 	for i, arg := range j[1:] {
@@ -72,8 +77,7 @@ func showsFunctionOrder(j job) bool {
 			asserts = j[i] == "-U"
 		}
 	}
-	level := joinedValue(j, "-O")
-	return level == "" || level == "0" || asserts && slices.Contains(j, "-fgpu-rdc")
+	return !j.optimises() || asserts && slices.Contains(j, "-fgpu-rdc")
 }
 
 // precompileCommand is the job without all that belongs to one source, and
@@ -81,7 +85,7 @@ func showsFunctionOrder(j job) bool {
 // checkouts share the result. Every macro stays, since any may steer a header.
 func (c *compilation) precompileCommand(j job, names []string) (command, left []string) {
 	j = j[:len(j)-1].without("-o", "-main-file-name", "-include", "-fcuda-include-gpubinary", "-mlink-builtin-bitcode")
-	j = withoutPrefixed(j, "-emit-obj", "-emit-llvm-", "-disable-llvm-passes", "-fembed-offload-object=", "-fdebug-compilation-dir=",
+	j = withoutPrefixed(j, "-include", "-emit-obj", "-emit-llvm-", "-disable-llvm-passes", "-fembed-offload-object=", "-fdebug-compilation-dir=",
 		"-fcoverage-", "-fdebug-prefix-map=", "-fmacro-prefix-map="+runner.Root, "-fmacro-prefix-map="+runner.Build)
 	for i := 0; i < len(j); i++ {
 		dir, used := includes.SearchDir(j[i:])
@@ -95,7 +99,7 @@ func (c *compilation) precompileCommand(j job, names []string) (command, left []
 		command = append(command, "-include", name)
 	}
 	return append(command, "-emit-pch", "-fpch-instantiate-templates", "-fno-pch-timestamp", "-fcolor-diagnostics",
-		"-dependency-file", depfileName, "-MT", "out", "-sys-header-deps", "-o", pchName, "/dev/null"), left
+		"-dependency-file", depfileName, "-MT", "out", "-sys-header-deps", "-o", pchName), left
 }
 
 func (c *compilation) isToolchainDir(flag, dir string) bool {
@@ -118,7 +122,7 @@ func (c *compilation) precompileAction(arch string, command, names []string) *ru
 			if err != nil {
 				return runner.Consulted{}, err
 			}
-			read = slices.DeleteFunc(read, func(path string) bool { return path == "/dev/null" })
+			read = slices.DeleteFunc(read, func(path string) bool { return path == os.DevNull })
 			return c.headers.Consulted(read, command)
 		},
 	}

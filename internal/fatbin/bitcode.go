@@ -1,10 +1,6 @@
 package fatbin
 
-import (
-	"slices"
-
-	"github.com/hipbuild/hipbuild/internal/bitstream"
-)
+import "github.com/hipbuild/hipbuild/internal/bitstream"
 
 const bitcodeMagic = "BC\xc0\xde"
 
@@ -77,23 +73,11 @@ func (m *bitcodeModule) nameKernels(r bitstream.Record) {
 func (m *bitcodeModule) readInner(b *bitstream.Block) bool {
 	switch b.ID {
 	case bitstream.BlockInfo:
-		// What is defined here belongs to the block last named.
-		var owner uint64
-		collect := func() {
-			if owner == constantsBlock {
-				m.constantAbbreviations = append(m.constantAbbreviations, b.Abbreviations...)
-			}
-			b.Abbreviations = nil
-		}
-		defer collect()
-		return b.Walk(func(r bitstream.Record) {
-			if r.Code == bitstream.SetBlock && len(r.Values) > 0 {
-				collect()
-				owner = r.Values[0]
-			}
-		}, bitstream.Skip)
+		shared, sound := b.SharedAbbreviations()
+		m.constantAbbreviations = shared[constantsBlock]
+		return sound
 	case constantsBlock:
-		b.Abbreviations = slices.Clip(m.constantAbbreviations)
+		b.Abbreviations = m.constantAbbreviations
 		return b.Walk(func(r bitstream.Record) {
 			if r.Code == stringRecord && (IsOffload(r.Bytes) || IsBundle(r.Bytes)) {
 				m.embedded = append(m.embedded, r.Bytes)

@@ -10,7 +10,7 @@ import (
 	"github.com/hipbuild/hipbuild/internal/files"
 )
 
-// headers make HIP 5, which Debian and Ubuntu ship, work with today's compilers.
+// headers are nearly all there to make HIP 5, which Debian and Ubuntu ship, work with today's compilers.
 //
 //go:embed headers
 var headers embed.FS
@@ -31,6 +31,18 @@ func embedded(dir string) map[string][]byte {
 func amdOverlay(v *files.View) (string, error) {
 	return installSupport(v, "hip5-amd", embedded("headers/amd"))
 }
+
+// FunctionOrderHeader returns a file that, precompiled with HIP's headers for a
+// device pass, keeps the functions that those always define in their order.
+func FunctionOrderHeader(v *files.View) (string, error) {
+	dir, err := installSupport(v, "precompile", embedded("headers/precompile"))
+	return filepath.Join(dir, functionOrderHeader), err
+}
+
+const functionOrderHeader = "hipbuild_order.h"
+
+// IsFunctionOrderHeader tells that file, which changes no compile's result, in any user's folder.
+func IsFunctionOrderHeader(path string) bool { return filepath.Base(path) == functionOrderHeader }
 
 // cudaEdit is a change to one of HIP 5's NVIDIA headers, from a CUDA major version on.
 type cudaEdit struct {
