@@ -134,10 +134,10 @@ func (d *Driver) gpuCommand(c driver.Compile, mode []string, output string) []st
 	command := slices.Concat([]string{d.tc.Compiler, "-forward-unknown-to-host-compiler", "-x", "cu"}, mode)
 	// nvcc warns at an option that is given twice, so the user's replaces ours.
 	var flags []string
-	if c.Std != "" && !slices.ContainsFunc(c.Flags, setsStandard.MatchString) {
+	if c.Std != "" && !d.hasFlag(c.Flags, setsStandard.MatchString) {
 		flags = append(flags, "-std="+c.Std)
 	}
-	if c.Opt != "" && !slices.ContainsFunc(c.Flags, setsOptimisation.MatchString) {
+	if c.Opt != "" && !d.hasFlag(c.Flags, setsOptimisation.MatchString) {
 		flags = append(flags, "-O"+c.Opt)
 	}
 	if c.DebugInfo {
@@ -216,4 +216,11 @@ func (d *Driver) splitLinkFlags(flags []string) (device, host []string) {
 		}
 	}
 	return device, host
+}
+
+// hasFlag looks at what nvcc or the host compiler gets, and not at values for other tools, as in -Xptxas -O1.
+func (d *Driver) hasFlag(flags []string, matches func(string) bool) bool {
+	return slices.ContainsFunc(words(d.options, flags), func(w word) bool {
+		return matches(w.text[0]) || (w.name == "-Xcompiler" || w.name == "--compiler-options") && slices.ContainsFunc(strings.Split(w.value, ","), matches)
+	})
 }

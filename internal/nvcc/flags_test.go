@@ -34,6 +34,13 @@ func TestGCCFlagsPassThroughNVCC(t *testing.T) {
 	assert.Equal(t, "-Wl,-z,now -pg -s -Xlinker --as-needed -unheard", strings.Join(host, " "))
 }
 
+func TestOnlyALevelForHostCodeReplacesTheProfiles(t *testing.T) {
+	d := &Driver{Splitter: &Splitter{options: optionTable()}}
+	for flags, replaces := range map[string]bool{"-O2": true, "-Xcompiler -O2": true, "-Xcompiler=-g,-Os": true, "-Xptxas -O1": false, "-Xcicc -O1": false} {
+		assert.Equal(t, replaces, d.hasFlag(strings.Fields(flags), setsOptimisation.MatchString), flags)
+	}
+}
+
 func TestJobLinesAreReadAsTheShellWould(t *testing.T) {
 	args, plain := shellWords(`"$DIR/cicc" "/usr/bin"/g++ -D "A=\"a\n\" \$x" '$y z' a\ b ""`, map[string]string{"DIR": "/d d"})
 	assert.True(t, plain)
