@@ -2,7 +2,6 @@ package clang
 
 import (
 	"context"
-	"encoding/binary"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -61,31 +60,12 @@ func (d *Driver) swapSection(ctx context.Context, label runner.Label, object run
 			if err != nil {
 				return err
 			}
-			if data, err = withSection(data, section, content); err != nil {
+			if data, err = fatbin.WithSection(data, section, content); err != nil {
 				return fmt.Errorf("%s: %w", label.Subject, err)
 			}
 			return os.WriteFile(filepath.Join(work, objectName), data, 0o666)
 		},
 	}, objectName)
-}
-
-// withSection appends content to an ELF object and points the section's header
-// at it. Nothing else moves, so it needs no objcopy. A source without kernels
-// or device variables has no such section, and is left as it is.
-func withSection(object []byte, section string, content []byte) ([]byte, error) {
-	if old, err := fatbin.Section(object, section); err != nil || old == nil {
-		return object, err
-	}
-	header, err := fatbin.SectionHeaderPosition(object, section)
-	if err != nil {
-		return nil, err
-	}
-	const offsetField, sizeField, alignField = 24, 32, 48 // of Elf64_Shdr
-	align := max(1, binary.LittleEndian.Uint64(object[header+alignField:]))
-	start := (uint64(len(object)) + align - 1) / align * align
-	binary.LittleEndian.PutUint64(object[header+offsetField:], start)
-	binary.LittleEndian.PutUint64(object[header+sizeField:], uint64(len(content)))
-	return append(append(object, make([]byte, start-uint64(len(object)))...), content...), nil
 }
 
 // Archive makes a static library of ordinary fat objects.

@@ -22,6 +22,9 @@ const (
 	fatbinary   tool = "fatbinary"
 	hostCompile tool = "host"
 	hostLink    tool = "link"
+	// Not nvcc's own: see embed.go.
+	emptyFatbinary tool = "empty fatbinary"
+	embed          tool = "embed"
 )
 
 func (t tool) isHostCompiler() bool { return t == preprocess || t == hostCompile || t == hostLink }

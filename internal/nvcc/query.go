@@ -114,7 +114,11 @@ func (s *Splitter) query(ctx context.Context, label runner.Label, inv *invocatio
 	for _, remark := range jobs.remarks {
 		s.r.Warn(remark)
 	}
-	return jobs, s.resolve(ctx, jobs)
+	if err := s.resolve(ctx, jobs); err != nil {
+		return nil, err
+	}
+	jobs.embedAfterwards()
+	return jobs, nil
 }
 
 // resolve finds each step's program, and sums up the list for the key of a group.

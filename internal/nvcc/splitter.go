@@ -145,6 +145,10 @@ func (s *Splitter) runSteps(ctx context.Context, p *pipeline) (map[string]runner
 			return err
 		}
 		defer p.begun[steps[i]].open()
+		if t := steps[i].tool; t == cicc || t == ptxas {
+			p.preprocessed(steps[max(p.jobs.witness(), 0)])
+			s.r.Identify(steps[i].args[0]) // while cudafe++ runs
+		}
 		_, err := results[i]()
 		return err
 	})
@@ -179,45 +183,15 @@ func (s *Splitter) runStep(ctx context.Context, p *pipeline, st *step, inputs []
 	if st.tool == cicc {
 		return s.compileDevice(ctx, p, st, inputs)
 	}
+	if st.tool == embed {
+		return s.embedCode(ctx, p, st, inputs)
+	}
 	a, err := s.action(ctx, p, st, inputs)
 	if err != nil {
 		return runner.Result{}, err
 	}
-	if ahead := p.jobs.aheadOf(st); ahead != nil {
-		<-p.begun[ahead].opened
-	} else if st.tool == preprocess || st.tool == cudafe {
-		a.Before = func(string) error { p.begun[st].open(); return nil }
-	}
+	p.awaitTurn(st, a)
 	return s.r.Run(ctx, a)
-}
-
-type gate struct {
-	opened chan struct{}
-	open   func()
-}
-
-func newGate() gate {
-	opened := make(chan struct{})
-	return gate{opened, sync.OnceFunc(func() { close(opened) })}
-}
-
-// aheadOf returns the step whose slot a device pass's preprocessing must not take, or nil. The
-// longest chain is the host's preprocessing and cudafe++, and the next starts at the witness's pass.
-func (jobs *jobList) aheadOf(st *step) *step {
-	if st.tool != preprocess || st == jobs.steps[0] {
-		return nil
-	}
-	isFed := func(by *step) func(stepInput) bool {
-		return func(in stepInput) bool { return jobs.steps[in.from] == by }
-	}
-	if at := jobs.witness(); at >= 0 && !slices.ContainsFunc(jobs.steps[at].inputs, isFed(st)) {
-		for _, other := range jobs.steps {
-			if other.tool == cudafe && slices.ContainsFunc(other.inputs, isFed(jobs.steps[0])) && len(other.inputs) == 1 {
-				return other
-			}
-		}
-	}
-	return jobs.steps[0]
 }
 
 // preprocessed returns the result of the pass whose text a step reads, directly or through cudafe++.

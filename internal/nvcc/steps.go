@@ -24,7 +24,9 @@ func (t tool) kind() (runner.Kind, time.Duration) {
 		return runner.FrontEnd, 1300 * time.Millisecond
 	case ptxas:
 		return runner.BackEnd, 800 * time.Millisecond
-	case fatbinary:
+	case embed:
+		return runner.Bundle, 0
+	case fatbinary, emptyFatbinary:
 		return runner.Bundle, 700 * time.Millisecond
 	case nvlink:
 		return runner.DeviceLink, 700 * time.Millisecond

@@ -82,7 +82,9 @@ func (d *Driver) dependOnJobs(ctx context.Context, a *runner.Action, p *pipeline
 	a.Salt = append(append(a.Salt, p.jobs.digest), d.foldersShown(p)...)
 	a.Reads = slices.Concat(a.Reads, p.inv.optionsFiles, d.libdevice(p.jobs))
 	for _, st := range p.jobs.steps {
-		a.Tools = append(a.Tools, st.args[0])
+		if st.tool != embed {
+			a.Tools = append(a.Tools, st.args[0])
+		}
 		switch st.tool {
 		case nvlink:
 			a.Reads = append(a.Reads, d.tc.LibDir+"/libcudadevrt.a")

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/hipbuild/hipbuild/cache"
 	"github.com/hipbuild/hipbuild/internal/files"
@@ -63,6 +64,13 @@ func keyOf(fields ...string) cache.Key {
 	return cache.Key(cache.Sum(files.EncodeFields(append([]string{keyVersion}, fields...))))
 }
 
+// Identify hashes a program ahead of the first action that runs it, which reports any error.
+func (r *Runner) Identify(program string) { _, _ = r.toolOf(program) }
+
+func (r *Runner) toolOf(program string) (tool, error) {
+	return r.tools.get(program, func() (tool, error) { return r.identify(program) })
+}
+
 // basisOf also returns the files that went into it, for a group to depend on.
 func (r *Runner) basisOf(a *Action) (basis, []Set, error) {
 	var b basis
@@ -74,12 +82,18 @@ func (r *Runner) basisOf(a *Action) (basis, []Set, error) {
 		b.add(partCommand, "", "end")
 		programs = append(programs[:len(programs):len(programs)], command[0])
 	}
+	// One in the private folder is an input, and keyed as one.
+	programs = slices.DeleteFunc(slices.Clone(programs), func(program string) bool { return strings.HasPrefix(program, Work) })
+	var hashing sync.WaitGroup
+	for _, program := range programs {
+		if _, begun := r.tools.getters.Load(program); !begun {
+			hashing.Go(func() { r.Identify(program) })
+		}
+	}
+	hashing.Wait()
 	var consulted []Set
 	for _, program := range programs {
-		if strings.HasPrefix(program, Work) {
-			continue // an input, and keyed as one
-		}
-		t, err := r.tools.get(program, func() (tool, error) { return r.identify(program) })
+		t, err := r.toolOf(program)
 		if err != nil {
 			return nil, nil, err
 		}
