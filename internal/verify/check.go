@@ -30,6 +30,12 @@ func (b binary) modules(vendor gpu.Vendor) []*fatbin.Module {
 	return modules
 }
 
+// lostItsImages tells what nvcc never makes: even a source without device code gets an empty image.
+func (b binary) lostItsImages(vendor gpu.Vendor) bool {
+	own := slices.DeleteFunc(slices.Clone(b.Modules), func(m fatbin.Module) bool { return m.Vendor != string(vendor) || m.DeviceLinked })
+	return vendor == gpu.NVIDIA && len(own) > 0 && !slices.ContainsFunc(own, func(m fatbin.Module) bool { return len(m.Images) > 0 })
+}
+
 func holdsCode(m *fatbin.Module) bool {
 	return slices.ContainsFunc(m.Images, func(i fatbin.Image) bool {
 		return m.Vendor == string(gpu.AMD) || i.Opaque || i.HasVariables || len(i.Kernels) > 0
@@ -69,7 +75,9 @@ func runCheck(b binary, device gpu.Device, rocm ROCm) *check {
 			c.unserved = append(c.unserved, m)
 		}
 	}
-	if c.unserved != nil {
+	if b.lostItsImages(device.Vendor) {
+		c.complain("has fat binaries without any image", "build it again")
+	} else if c.unserved != nil {
 		c.reportUnserved(len(modules) - len(linkInputs))
 	} else {
 		c.checkKernels(len(modules) > 0, isLinked)

@@ -15,7 +15,7 @@ import (
 )
 
 // rulesVersion is in the key of a link's check. Raise it when the check gets stricter.
-const rulesVersion = "2"
+const rulesVersion = "3"
 
 // Link checks a file that was just linked for label.Vendor, as a cached action.
 // label.Subject names the file in messages.

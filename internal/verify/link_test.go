@@ -24,6 +24,13 @@ func TestALinkIsCheckedOncePerTarget(t *testing.T) {
 	assert.ElementsMatch(t, selection.Targets, picked)
 }
 
+func TestAFatBinaryWithoutImagesFailsALink(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "linked")
+	require.NoError(t, os.WriteFile(path, append([]byte("\x50\xed\x55\xba\x01\x00\x10\x00"), make([]byte, 8)...), 0o644))
+	_, err := checkLinked(path, "app", []gpu.Device{{Vendor: gpu.NVIDIA, Arch: "sm_80"}})
+	assert.ErrorContains(t, err, "without any image")
+}
+
 func TestAFormatFromTheFutureDoesNotFailALink(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "linked")
 	_, err := checkLinked(path, "app", nil)
