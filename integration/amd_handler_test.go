@@ -94,3 +94,13 @@ func TestAMDArchivesHoldTheHandlerWhereLinksNeedIt(t *testing.T) {
 	p.Replace("hipbuild.toml", `"main.cpp"`, `"main.cpp", "bare.hip"`)
 	assert.Equal(t, []string{"parts/b.hip gfx90a"}, restoredIn(p.Build()), "a's is in the cache")
 }
+
+func TestAMDProjectHeaderNamedLikeHipbuildsOwnIsADependency(t *testing.T) {
+	t.Parallel()
+	p := harness.New(t, editable)
+	p.Write("hipbuild_order.h", "#define VALUE 1\n")
+	p.Replace("plain.hip", "__global__", "#include \"hipbuild_order.h\"\n__global__")
+	p.Build()
+	p.Write("hipbuild_order.h", "#define VALUE 2\n")
+	assert.Contains(t, whatRan(p.Build(), "front-end"), "plain.hip gfx90a")
+}

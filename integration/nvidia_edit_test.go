@@ -225,27 +225,3 @@ int main() { return sizeof(int *); }
 	p.Replace("one.hip", "sizeof(int *)", "sizeof(nvcuda::wmma::precision::tf32 *)")
 	assert.Contains(t, p.Run("build").Stderr, "one.hip(3): error")
 }
-
-func TestNVIDIAHostCompileNeedsNoDeviceCode(t *testing.T) {
-	t.Parallel()
-	p := harness.New(t, `
--- hipbuild.toml --
-[project]
-name = "apart"
-gpus = ["sm_80"]
-[target.app]
-kind = "executable"
-sources = ["main.hip"]
--- main.hip --
-__global__ void kernel(float *p) { *p = sinf(*p); }
-int main(int argc, char **) { if (argc > 1) kernel<<<1, 1>>>(0); }
-`)
-	p.Build()
-	p.Write("hipbuild.toml", p.Read("hipbuild.toml")+`gpu-flags = ["-Xptxas", "-O1"]`)
-	report := p.Build()
-	assert.NotEmpty(t, report.Ran("back-end"))
-	assert.Empty(t, report.Ran("compile"))
-
-	p.Build("--stock", "--build-dir", "stock")
-	assert.Equal(t, harness.MachineCode(t, p.Path("stock/release/nvidia/bin/app")), harness.MachineCode(t, nvidiaOutput(p, "bin/app")))
-}

@@ -107,3 +107,19 @@ func TestNVIDIAPreambleIsNeverStale(t *testing.T) {
 	p.Build()
 	assert.Equal(t, "11 main.hip:9 4 1 shadowed", p.MustExec(nvidiaOutput(p, "bin/app")).Stdout)
 }
+
+func TestNVIDIAHeadersUnderASystemHeaderGetNoPreamble(t *testing.T) {
+	t.Parallel()
+	p := harness.New(t, nvidiaLaunchedKernel)
+	p.Write("third/lib.h", "#include <vector>\n")
+	for i := range 4 {
+		p.Write(fmt.Sprint(i, ".hip"), "#include <lib.h>\n")
+	}
+	p.Replace("hipbuild.toml", `["main.hip"]`, `["?.hip"]`+"\nflags = ['-Ithird']")
+	p.Replace("hipbuild.toml", "executable", "static")
+	assert.Contains(t, p.Build("-v").Stderr, "hipbuild-preamble.h")
+	p.Replace("hipbuild.toml", "'-Ithird'", "'-isystem', 'third'")
+	report := p.Build("-v")
+	assert.NotEmpty(t, report.Ran("preprocess"))
+	assert.NotContains(t, report.Stderr, "hipbuild-preamble.h")
+}

@@ -12,7 +12,6 @@ import (
 	"github.com/hipbuild/hipbuild/internal/files"
 	"github.com/hipbuild/hipbuild/internal/includes"
 	"github.com/hipbuild/hipbuild/internal/runner"
-	"github.com/hipbuild/hipbuild/internal/toolchain"
 )
 
 const (
@@ -46,8 +45,9 @@ func (c *compilation) sourceAction(label runner.Label, s sourceJob, inputs []run
 		if err != nil {
 			return runner.Consulted{}, err
 		}
-		// It is in the user's home, and would keep other users from this result.
-		read = slices.DeleteFunc(read, toolchain.IsFunctionOrderHeader)
+		// It changes no result, and lies in the user's home: it would keep other users from this one.
+		ordering, _ := c.orderHeader()
+		read = slices.DeleteFunc(read, func(path string) bool { return path == ordering })
 		dirs := includes.SearchDirs(args)
 		assembled, complete := c.headers.Assembled(read, dirs)
 		if !complete {

@@ -75,6 +75,12 @@ func (s *Splitter) fitsPlace(ctx context.Context, object, empty, code runner.Art
 			return false, err
 		}
 	}
+	// A wrapper around the compiler may have added what embedAfterwards rules out.
+	for _, section := range []string{".gnu.lto_", ".llvm.lto", ".debug_info"} {
+		if bytes.Contains(texts[0], []byte(section)) {
+			return false, nil
+		}
+	}
 	standIn, filled := parseEmbedded(texts[1]), parseEmbedded(texts[2])
 	held, _ := fatbin.Section(texts[0], standIn.section)
 	return len(held) > 0 && bytes.Equal(held, standIn.data) && standIn.frame == filled.frame, nil

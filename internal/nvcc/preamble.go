@@ -43,7 +43,7 @@ func (s *Splitter) afterPreamble(ctx context.Context, p *pipeline, st *step, who
 		return nil, err
 	}
 	prefix, pays := s.preambles.Choose(p.inv.asSource(), true, includes.SearchDirs(args))
-	if !pays {
+	if !pays || s.anyIsSystemHeader(prefix.Entered, args, compiler) {
 		return nil, nil
 	}
 	p.begun[st].open() // so that the passes' preambles are made side by side
@@ -80,6 +80,21 @@ func (s *Splitter) afterPreamble(ctx context.Context, p *pipeline, st *step, who
 			return whole.Discover(work)
 		},
 	}, nil
+}
+
+// anyIsSystemHeader tells files that make a system header of all that they include, which the preamble's source does not.
+func (s *Splitter) anyIsSystemHeader(paths, args []string, compiler *hostcc.Compiler) bool {
+	dirs := slices.Clone(compiler.SearchDirs)
+	for i, flag := range args {
+		if dir, used := includes.SearchDir(args[i:]); used > 0 && !strings.HasPrefix(flag, "-I") && !strings.HasPrefix(flag, "-iquote") {
+			dirs = append(dirs, dir)
+		}
+	}
+	return slices.ContainsFunc(paths, func(path string) bool {
+		return slices.ContainsFunc(dirs, func(dir string) bool {
+			return strings.HasPrefix(filepath.Clean(s.r.Abs(path)), filepath.Clean(s.r.Abs(dir))+"/")
+		})
+	})
 }
 
 // changesPreprocessedText tells flags that add to the text or take from it, that may

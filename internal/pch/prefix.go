@@ -37,6 +37,8 @@ func qualifies(name string) bool {
 // Prefix is the run of qualifying headers that a source starts with.
 type Prefix struct {
 	Headers []string
+	// Entered are the source and the other headers that the run passed through.
+	Entered []string
 	// guards are the macros of the project's headers that the run passed through.
 	guards []string
 	// searched are the names of those headers that it found through a folder of the command.
@@ -49,7 +51,6 @@ type walk struct {
 	Prefix
 	dirs    []string // the project's
 	command []string
-	entered []string
 }
 
 // maxEntered bounds the walk where headers without guards include each other.
@@ -74,11 +75,11 @@ func (p *Planner) prefixOf(s Source) Prefix {
 // enter reports whether the whole file held nothing but qualifying includes.
 func (w *walk) enter(path string) bool {
 	lines, readable := w.linesOf(path)
-	if !readable || len(w.entered) >= maxEntered {
+	if !readable || len(w.Entered) >= maxEntered {
 		return false
 	}
-	again := slices.Contains(w.entered, path)
-	w.entered = append(w.entered, path)
+	again := slices.Contains(w.Entered, path)
+	w.Entered = append(w.Entered, path)
 	if len(lines) > 0 && isPragmaOnce(lines[0]) {
 		if lines = lines[1:]; again {
 			return true

@@ -36,13 +36,8 @@ func amdOverlay(v *files.View) (string, error) {
 // device pass, keeps the functions that those always define in their order.
 func FunctionOrderHeader(v *files.View) (string, error) {
 	dir, err := installSupport(v, "precompile", embedded("headers/precompile"))
-	return filepath.Join(dir, functionOrderHeader), err
+	return filepath.Join(dir, "hipbuild_order.h"), err
 }
-
-const functionOrderHeader = "hipbuild_order.h"
-
-// IsFunctionOrderHeader tells that file, which changes no compile's result, in any user's folder.
-func IsFunctionOrderHeader(path string) bool { return filepath.Base(path) == functionOrderHeader }
 
 // cudaEdit is a change to one of HIP 5's NVIDIA headers, from a CUDA major version on.
 type cudaEdit struct {
