@@ -34,7 +34,7 @@ lint: setup
 	"$(TOOLCHAINS)/tools/bin/golangci-lint" run
 
 bench: setup
-	$(GO) run ./bench
+	$(GO) run ./tools/bench
 
 dist:
 	scripts/dist.sh amd64 arm64

@@ -12,7 +12,7 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"github.com/hipbuild/hipbuild/internal/store"
+	"github.com/hipbuild/hipbuild/cache/internal/store"
 )
 
 // PutBytes stores data. The Blob is right even if storing fails.
@@ -32,7 +32,7 @@ func (c *Cache) PutFile(path string) (Blob, error) {
 		return Blob{}, err
 	}
 	defer f.Close()
-	blob, err := copyAndSum(io.Discard, f)
+	blob, err := CopyAndSum(io.Discard, f)
 	if err != nil {
 		return Blob{}, err
 	}
@@ -136,7 +136,7 @@ func (c *Cache) copyLocal(w io.Writer, blob Blob) error {
 		return fmt.Errorf("%w: %v", ErrMissing, err) // not to be taken for a missing file of the caller's
 	}
 	defer f.Close()
-	got, err := copyAndSum(w, endOnError{f})
+	got, err := CopyAndSum(w, endOnError{f})
 	if err != nil || got == blob {
 		return err
 	}
@@ -182,4 +182,11 @@ func (c *Cache) warnUnwritable(err error) {
 	c.unwritable.Do(func() {
 		c.options.Warn(fmt.Sprintf("cannot write to the cache in %s: %v; new results are not kept", c.Dir(), err))
 	})
+}
+
+// LocalPath is where the local folder keeps a blob, for reading in place. It counts as a use.
+// The caller checks the content, which may be damaged.
+func (c *Cache) LocalPath(digest Digest) (path string, present bool) {
+	_, present = c.local.Use(store.Blobs, digest)
+	return c.local.Path(store.Blobs, digest), present
 }

@@ -18,8 +18,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/hipbuild/hipbuild/internal/remote"
-	"github.com/hipbuild/hipbuild/internal/store"
+	"github.com/hipbuild/hipbuild/cache/internal/remote"
+	"github.com/hipbuild/hipbuild/cache/internal/store"
 )
 
 // ErrMissing means that a blob is gone or damaged. From then on Get and

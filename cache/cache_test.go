@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/hipbuild/hipbuild/cache"
-	"github.com/hipbuild/hipbuild/internal/store"
+	"github.com/hipbuild/hipbuild/cache/internal/store"
 )
 
 // user is one process's use of a cache.

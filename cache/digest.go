@@ -6,8 +6,7 @@ import (
 	"fmt"
 	"hash"
 	"io"
-
-	"github.com/hipbuild/hipbuild/internal/buffered"
+	"sync"
 )
 
 // Digest is the SHA-256 of some content.
@@ -63,9 +62,17 @@ func (h *countingHash) Write(p []byte) (int, error) {
 
 func (h *countingHash) blob() Blob { return Blob{Digest(h.Sum(nil)), h.size} }
 
-// copyAndSum copies src to dst and names what went through.
-func copyAndSum(dst io.Writer, src io.Reader) (Blob, error) {
+type copyBuffer [64 << 10]byte
+
+// A build hashes many small files, and io.Copy would allocate a buffer for each.
+var copyBuffers = sync.Pool{New: func() any { return new(copyBuffer) }}
+
+// CopyAndSum copies src to dst and names what went through.
+func CopyAndSum(dst io.Writer, src io.Reader) (Blob, error) {
+	buffer := copyBuffers.Get().(*copyBuffer)
+	defer copyBuffers.Put(buffer)
 	sum := newCountingHash()
-	_, err := buffered.Copy(io.MultiWriter(sum, dst), src)
+	// Hidden behind a plain Reader, a file cannot bring a buffer of its own.
+	_, err := io.CopyBuffer(io.MultiWriter(sum, dst), struct{ io.Reader }{src}, buffer[:])
 	return sum.blob(), err
 }

@@ -1,7 +1,7 @@
 package cache
 
 import (
-	"github.com/hipbuild/hipbuild/internal/store"
+	"github.com/hipbuild/hipbuild/cache/internal/store"
 )
 
 // For the tests, which cannot be in this package: their harness imports it.

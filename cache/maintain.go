@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hipbuild/hipbuild/internal/store"
+	"github.com/hipbuild/hipbuild/cache/internal/store"
 )
 
 const (
@@ -165,7 +165,7 @@ func (c *Cache) check(item store.Item) error {
 		return err
 	}
 	defer f.Close()
-	blob, err := copyAndSum(io.Discard, f)
+	blob, err := CopyAndSum(io.Discard, f)
 	if err == nil && blob.Digest != item.ID {
 		return ErrMissing
 	}

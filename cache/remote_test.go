@@ -19,7 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/hipbuild/hipbuild/cache"
-	"github.com/hipbuild/hipbuild/integration/harness"
+	"github.com/hipbuild/hipbuild/internal/testenv"
 )
 
 func (u *user) hitsRemotely(name string) bool {
@@ -42,7 +42,7 @@ func serve(t *testing.T, handler http.HandlerFunc) string {
 }
 
 func TestALaptopFetchesOnlyWhatItReads(t *testing.T) {
-	remotes := map[string]string{"nginx": harness.StartNginx(t, "").URL + "/team/", "folder": t.TempDir(), "file URL": "file://" + t.TempDir()}
+	remotes := map[string]string{"nginx": testenv.StartNginx(t, "").URL + "/team/", "folder": t.TempDir(), "file URL": "file://" + t.TempDir()}
 	for name, remote := range remotes {
 		t.Run(name, func(t *testing.T) {
 			want := publish(t, remote, "a", "unwanted", "program", "")
@@ -62,7 +62,7 @@ func TestALaptopFetchesOnlyWhatItReads(t *testing.T) {
 }
 
 func TestBlobsGoUpOnceAndBeforeTheirEntry(t *testing.T) {
-	nginx := harness.StartNginx(t, "")
+	nginx := testenv.StartNginx(t, "")
 	blob := "/cas/" + cache.Sum([]byte("object")).String()
 	publish(t, nginx.URL, "a", "object", "object", "")
 	assert.Equal(t, []string{"HEAD " + blob + " 404", "PUT " + blob + " 201", "PUT /ac/" + keyOf("a").String() + " 201"}, nginx.Requests())
@@ -100,7 +100,7 @@ func TestAnUnwritableFolderStillGetsRemoteHits(t *testing.T) {
 }
 
 func TestWrongOrEvictedBlobsAreMissesAndGetMended(t *testing.T) {
-	nginx := harness.StartNginx(t, "")
+	nginx := testenv.StartNginx(t, "")
 	wrong, evicted := publish(t, nginx.URL, "wrong", "object").Files[0], publish(t, nginx.URL, "evicted", "gone").Files[0]
 	publish(t, nginx.URL, "sound", "sound")
 	require.NoError(t, os.WriteFile(filepath.Join(nginx.Dir, "cas", wrong.Digest.String()), []byte("OBJECT"), 0o644))
@@ -249,8 +249,8 @@ func TestCredentialsAreSentAndNeverShown(t *testing.T) {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
 		return filepath.Join(dir, name)
 	}
-	basic := harness.StartNginx(t, fmt.Sprintf("auth_basic cache; auth_basic_user_file %q;", write("users", "ci:{PLAIN}secret\n"))).URL
-	bearer := harness.StartNginx(t, `if ($http_authorization != "Bearer secret") { return 401; }`).URL
+	basic := testenv.StartNginx(t, fmt.Sprintf("auth_basic cache; auth_basic_user_file %q;", write("users", "ci:{PLAIN}secret\n"))).URL
+	bearer := testenv.StartNginx(t, `if ($http_authorization != "Bearer secret") { return 401; }`).URL
 	with := func(userinfo string) string { return strings.Replace(basic, "//", "//"+userinfo+"@", 1) }
 	for name, c := range map[string]struct {
 		remote   string

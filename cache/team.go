@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
-	"github.com/hipbuild/hipbuild/internal/remote"
-	"github.com/hipbuild/hipbuild/internal/store"
+	"github.com/hipbuild/hipbuild/cache/internal/remote"
+	"github.com/hipbuild/hipbuild/cache/internal/store"
 )
 
 // maxEntrySize bounds what a server can make us hold in memory.
@@ -111,3 +111,6 @@ func (t *team) fetchBlob(ctx context.Context, w io.Writer, blob Blob) error {
 	delete(t.present, blob.Digest)
 	return fmt.Errorf("%w: %s", ErrMissing, blob.Digest)
 }
+
+// DescribeRemote checks the address of a remote cache, and returns it without its credentials.
+func DescribeRemote(address string) (string, error) { return remote.Describe(address) }

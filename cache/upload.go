@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/hipbuild/hipbuild/internal/store"
+	"github.com/hipbuild/hipbuild/cache/internal/store"
 )
 
 // These bound the files that uploads hold open.

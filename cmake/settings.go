@@ -10,9 +10,9 @@ import (
 	"strings"
 
 	"github.com/hipbuild/hipbuild/gpu"
-	"github.com/hipbuild/hipbuild/internal/cmakelang"
-	"github.com/hipbuild/hipbuild/internal/lazyregexp"
-	"github.com/hipbuild/hipbuild/internal/nvcc"
+	"github.com/hipbuild/hipbuild/internal/compiler/cmakelang"
+	"github.com/hipbuild/hipbuild/internal/compiler/nvcc"
+	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
 	"github.com/hipbuild/hipbuild/manifest"
 	"github.com/hipbuild/hipbuild/planner"
 )

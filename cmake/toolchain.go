@@ -13,11 +13,11 @@ import (
 	"strings"
 
 	"github.com/hipbuild/hipbuild/gpu"
-	"github.com/hipbuild/hipbuild/internal/cmakelang"
-	"github.com/hipbuild/hipbuild/internal/deviceheader"
-	"github.com/hipbuild/hipbuild/internal/diag"
-	"github.com/hipbuild/hipbuild/internal/files"
-	"github.com/hipbuild/hipbuild/internal/toolchain"
+	"github.com/hipbuild/hipbuild/internal/compiler/cmakelang"
+	"github.com/hipbuild/hipbuild/internal/compiler/deviceheader"
+	"github.com/hipbuild/hipbuild/internal/compiler/toolchain"
+	"github.com/hipbuild/hipbuild/internal/sys/diag"
+	"github.com/hipbuild/hipbuild/internal/sys/files"
 	"github.com/hipbuild/hipbuild/manifest"
 )
 

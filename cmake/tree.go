@@ -17,7 +17,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/hipbuild/hipbuild/internal/process"
+	"github.com/hipbuild/hipbuild/internal/sys/process"
 )
 
 // Tree is one of CMake's build trees.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/hipbuild/hipbuild/internal/lazyregexp"
+	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
 )
 
 //go:embed catalog.csv

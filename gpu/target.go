@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/hipbuild/hipbuild/internal/lazyregexp"
+	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
 )
 
 // Vendor is a maker of GPUs, spelled as in manifests and output folders.

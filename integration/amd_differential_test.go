@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/hipbuild/hipbuild/integration/harness"
+	"github.com/hipbuild/hipbuild/internal/testenv"
 )
 
 // flagSensitiveKernel has what flags act on: products to fuse, a division, loops to unroll, atomics and shared memory.
@@ -42,7 +42,7 @@ func TestAMDCodeEqualsStockAcrossFlags(t *testing.T) {
 		`"-O0"`, `"-O1", "-g"`, `"-O2", "-ffp-contract=off"`, `"-ffp-contract=fast"`, `"-ffp-contract=on", "-munsafe-fp-atomics"`,
 		`"-ffast-math"`, `"-Os", "-mllvm", "-unroll-threshold=0"`,
 	}
-	onBothClangs(t, func(t *testing.T, clang harness.Option) {
+	onBothClangs(t, func(t *testing.T, clang testenv.Option) {
 		manifest, outputs := "[project]\nname = 'flags'\ngpus = ['gfx90a:xnack+', 'gfx90a:xnack-']\n", []string{}
 		for i, flags := range flagSets {
 			for _, rdc := range []bool{false, true} {
@@ -51,18 +51,18 @@ func TestAMDCodeEqualsStockAcrossFlags(t *testing.T) {
 				outputs = append(outputs, "bin/"+name)
 			}
 		}
-		p := harness.New(t, leanHIP+flagSensitiveKernel+"-- hipbuild.toml --\n"+manifest, clang)
+		p := testenv.New(t, leanHIP+flagSensitiveKernel+"-- hipbuild.toml --\n"+manifest, clang)
 		split := assertStockCode(t, p, outputs...)
 		assert.Len(t, split.Ran("front-end"), 2*(len(outputs)-4), "all but the two flags for fast contraction survive the split")
 
-		code := func(name string) harness.Code { return harness.MachineCode(t, p.Path("build/release/amd/bin", name)) }
+		code := func(name string) testenv.Code { return testenv.MachineCode(t, p.Path("build/release/amd/bin", name)) }
 		assert.NotEqual(t, code("p2-false"), code("p3-false"), "the kernel must be one that contraction changes")
 	})
 }
 
 func TestAMDFlagNotKnownToSurviveKeepsItsPassWhole(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, leanHIP+flagSensitiveKernel+`
+	p := testenv.New(t, leanHIP+flagSensitiveKernel+`
 -- hipbuild.toml --
 [project]
 name = "odd"
@@ -131,7 +131,7 @@ int main(int argc, char **) {
 func TestAMDIncrementalBuildsEqualCleanOnes(t *testing.T) {
 	t.Parallel()
 	random := rand.New(rand.NewPCG(2, 19))
-	p := harness.New(t, editable)
+	p := testenv.New(t, editable)
 	original := map[string]string{}
 	for _, name := range []string{"hipbuild.toml", "lean.h", "common.h", "second/factor.h", "second/mi200.h", "parts/step.hip", "plain.hip", "main.hip"} {
 		original[name] = p.Read(name)
@@ -172,10 +172,10 @@ func TestAMDIncrementalBuildsEqualCleanOnes(t *testing.T) {
 			}
 			p.Build()
 		}
-		clean := harness.FromMap(t, state)
+		clean := testenv.FromMap(t, state)
 		clean.Build()
 		for _, output := range []string{amdApp, "build/release/amd/lib/libplain.so"} {
-			require.Equal(t, harness.MachineCode(t, clean.Path(output)), harness.MachineCode(t, p.Path(output)), "round %d", round)
+			require.Equal(t, testenv.MachineCode(t, clean.Path(output)), testenv.MachineCode(t, p.Path(output)), "round %d", round)
 		}
 		require.Equal(t, clean.MustExec(clean.Path(amdApp)).Stdout, p.MustExec(p.Path(amdApp)).Stdout, "round %d", round)
 	}
@@ -183,9 +183,9 @@ func TestAMDIncrementalBuildsEqualCleanOnes(t *testing.T) {
 
 func TestAMDCleanBuildsGiveTheSameBytesInAnyFolder(t *testing.T) {
 	t.Parallel()
-	onBothClangs(t, func(t *testing.T, clang harness.Option) {
-		one := harness.New(t, editable, clang)
-		other := harness.New(t, editable, clang, harness.Folder("else where"))
+	onBothClangs(t, func(t *testing.T, clang testenv.Option) {
+		one := testenv.New(t, editable, clang)
+		other := testenv.New(t, editable, clang, testenv.Folder("else where"))
 		for _, profile := range []string{"release", "debug"} {
 			one.Build("--profile", profile)
 			other.Build("--profile", profile, "-j", "1", "--build-dir", "out")
@@ -196,8 +196,8 @@ func TestAMDCleanBuildsGiveTheSameBytesInAnyFolder(t *testing.T) {
 
 func TestAMDWorkIsCutOffWhereNothingChanged(t *testing.T) {
 	t.Parallel()
-	onBothClangs(t, func(t *testing.T, clang harness.Option) {
-		p := harness.New(t, editable, clang)
+	onBothClangs(t, func(t *testing.T, clang testenv.Option) {
+		p := testenv.New(t, editable, clang)
 		p.Build()
 
 		p.Replace("main.hip", "400", "\n// a comment that moves lines\n401")
@@ -212,7 +212,7 @@ func TestAMDWorkIsCutOffWhereNothingChanged(t *testing.T) {
 		}
 
 		added := p.Build("--gpus", "gfx90a,gfx908,gfx1100").Ran("front-end", "back-end", "compile", "device-link")
-		assert.True(t, slices.ContainsFunc(added, func(a harness.Action) bool { return a.Kind == "device-link" }))
+		assert.True(t, slices.ContainsFunc(added, func(a testenv.Action) bool { return a.Kind == "device-link" }))
 		for _, action := range added {
 			assert.Equal(t, "gfx908", action.Arch, action)
 		}
@@ -221,8 +221,8 @@ func TestAMDWorkIsCutOffWhereNothingChanged(t *testing.T) {
 
 func TestAMDArchDefinesReachOneDevicePass(t *testing.T) {
 	t.Parallel()
-	onBothClangs(t, func(t *testing.T, clang harness.Option) {
-		p := harness.New(t, leanHIP+`
+	onBothClangs(t, func(t *testing.T, clang testenv.Option) {
+		p := testenv.New(t, leanHIP+`
 -- hipbuild.toml --
 [project]
 name = "perarch"

@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/hipbuild/hipbuild/integration/harness"
+	"github.com/hipbuild/hipbuild/internal/testenv"
 )
 
 // The source that asserts comes last, so its calls reach across the others to the first one's handler.
@@ -43,8 +43,8 @@ void test();
 int main(int argc, char **) { if (argc > 1) test(); }
 `
 
-func restoredIn(r harness.Report) []string {
-	r.Actions = slices.DeleteFunc(slices.Clone(r.Actions), func(a harness.Action) bool { return a.Step != "with __assert_fail" })
+func restoredIn(r testenv.Report) []string {
+	r.Actions = slices.DeleteFunc(slices.Clone(r.Actions), func(a testenv.Action) bool { return a.Step != "with __assert_fail" })
 	return whatRan(r, "back-end")
 }
 
@@ -63,7 +63,7 @@ func TestAMDAssertionsReachTheStockDriversHandler(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			p := harness.New(t, mixedAssertions, harness.Clang(c.clang))
+			p := testenv.New(t, mixedAssertions, testenv.Clang(c.clang))
 			p.Replace("hipbuild.toml", "rdc = true", "rdc = true\n"+c.settings)
 			assert.Equal(t, c.restored, restoredIn(assertStockCode(t, p, "bin/app")))
 		})
@@ -72,7 +72,7 @@ func TestAMDAssertionsReachTheStockDriversHandler(t *testing.T) {
 
 func TestAMDArchivesHoldTheHandlerWhereLinksNeedIt(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, mixedAssertions)
+	p := testenv.New(t, mixedAssertions)
 	p.Build()
 	handlers := func() (members []string) {
 		p.MustExec("sh", "-c", "rm -rf members && mkdir members && cd members && ar x ../build/release/amd/lib/libparts.a")
@@ -97,7 +97,7 @@ func TestAMDArchivesHoldTheHandlerWhereLinksNeedIt(t *testing.T) {
 
 func TestAMDProjectHeaderNamedLikeHipbuildsOwnIsADependency(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, editable)
+	p := testenv.New(t, editable)
 	p.Write("hipbuild_order.h", "#define VALUE 1\n")
 	p.Replace("plain.hip", "__global__", "#include \"hipbuild_order.h\"\n__global__")
 	p.Build()

@@ -12,12 +12,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/hipbuild/hipbuild/integration/harness"
+	"github.com/hipbuild/hipbuild/internal/testenv"
 )
 
 // valueProject builds a program that prints VALUE, and whose kernel stores it. head starts its source.
-func valueProject(t *testing.T, head, settings string, options ...harness.Option) *harness.Project {
-	return harness.New(t, leanHIP+`
+func valueProject(t *testing.T, head, settings string, options ...testenv.Option) *testenv.Project {
+	return testenv.New(t, leanHIP+`
 -- hipbuild.toml --
 [project]
 name = "keys"
@@ -41,18 +41,18 @@ int main() { printf("%d", VALUE); }
 `, options...)
 }
 
-func requirePrints(t *testing.T, p *harness.Project, want string) harness.Report {
+func requirePrints(t *testing.T, p *testenv.Project, want string) testenv.Report {
 	t.Helper()
 	report := p.Build()
 	require.Equal(t, want, p.MustExec(p.Path(amdApp)).Stdout, report.Stderr)
 	return report
 }
 
-func storedKernel(t *testing.T, p *harness.Project) string {
-	return harness.Disassembly(t, p.Path(amdApp))["gfx90a"]["kernel"]
+func storedKernel(t *testing.T, p *testenv.Project) string {
+	return testenv.Disassembly(t, p.Path(amdApp))["gfx90a"]["kernel"]
 }
 
-func reasonsOf(r harness.Report, kind string) (reasons []string) {
+func reasonsOf(r testenv.Report, kind string) (reasons []string) {
 	for _, action := range r.Ran(kind) {
 		reasons = append(reasons, action.Reasons...)
 	}
@@ -107,7 +107,7 @@ func TestKeySeesAnEditThatRestoresSizeAndTime(t *testing.T) {
 	before, err := os.Stat(p.Path("second/value.h"))
 	require.NoError(t, err)
 	// Only a file that has settled is remembered by its stat.
-	harness.Await(t, "the header to settle", func() bool { return time.Since(before.ModTime()) > 2100*time.Millisecond })
+	testenv.Await(t, "the header to settle", func() bool { return time.Since(before.ModTime()) > 2100*time.Millisecond })
 	requirePrints(t, p, "1")
 	require.NoError(t, os.WriteFile(p.Path("second/value.h"), []byte("#define VALUE 2"), 0o666))
 	require.NoError(t, os.Chtimes(p.Path("second/value.h"), before.ModTime(), before.ModTime()))
@@ -177,9 +177,9 @@ func TestKeyHasWhatHipccAddsFromTheEnvironment(t *testing.T) {
 		// Debian's hipcc knows its clang by one name only.
 		dir := p.Path(fmt.Sprint("llvm-", c.clang))
 		p.MustExec("mkdir", "-p", dir)
-		p.MustExec("ln", "-sf", harness.LLVMTool(t, c.clang, "clang++"), dir+"/clang++-15")
+		p.MustExec("ln", "-sf", testenv.LLVMTool(t, c.clang, "clang++"), dir+"/clang++-15")
 		p.Env = append(slices.Clone(base), "HIP_PLATFORM=amd", "HIP_CLANG_PATH="+dir, "HIPCC_COMPILE_FLAGS_APPEND=-DVALUE="+c.value)
-		assert.Regexp(t, fmt.Sprintf(`%s/clang -cc1 .* VALUE=%s `, harness.AMD(t, c.clang).BinDir, c.value), p.Build("-v").Stderr)
+		assert.Regexp(t, fmt.Sprintf(`%s/clang -cc1 .* VALUE=%s `, testenv.AMD(t, c.clang).BinDir, c.value), p.Build("-v").Stderr)
 	}
 }
 
@@ -188,7 +188,7 @@ func TestKeyHasTheCompilerBehindAWrapper(t *testing.T) {
 	p := valueProject(t, "#define VALUE __clang_major__", "[toolchain.amd]\ncompiler = './wrapper'")
 	p.Write("wrapper", "#!/bin/sh\nexec \"$(cat '"+p.Path("choice")+"')\" \"$@\"\n")
 	for _, major := range []int{19, 22} {
-		p.Write("choice", harness.AMD(t, major).Compiler)
+		p.Write("choice", testenv.AMD(t, major).Compiler)
 		requirePrints(t, p, fmt.Sprint(major))
 	}
 }
@@ -196,9 +196,9 @@ func TestKeyHasTheCompilerBehindAWrapper(t *testing.T) {
 func TestKeyHasTheCompilersLibrariesAndDeviceBitcode(t *testing.T) {
 	t.Parallel()
 	p := valueProject(t, "", "[toolchain.amd]\ndevice-libs = 'bitcode'")
-	p.MustExec("cp", "-rL", harness.AMD(t, 19).DeviceLibs, "bitcode")
+	p.MustExec("cp", "-rL", testenv.AMD(t, 19).DeviceLibs, "bitcode")
 	// One of the libraries that clang loads, as a copy that can be changed.
-	_, after, _ := strings.Cut(p.MustExec("ldd", harness.LLVMTool(t, 19, "clang")).Stdout, "libz.so.1 => ")
+	_, after, _ := strings.Cut(p.MustExec("ldd", testenv.LLVMTool(t, 19, "clang")).Stdout, "libz.so.1 => ")
 	p.MustExec("install", "-D", strings.Fields(after)[0], "loaded/libz.so.1")
 	p.Env = append(p.Env, "LD_LIBRARY_PATH="+p.Path("loaded"))
 	p.Build()
@@ -247,11 +247,11 @@ func TestUnmodelledOutputsRunUncached(t *testing.T) {
 
 func TestHitSurvivesAnotherFolderJobCountAndTouch(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, editable)
+	p := testenv.New(t, editable)
 	p.Replace("main.hip", "int main(", "#warning replayed\nint main(")
 	p.Build("--profile", "debug")
 
-	other := harness.FromDir(t, p.Dir, harness.CacheOf(p), harness.Folder("second checkout"))
+	other := testenv.FromDir(t, p.Dir, testenv.CacheOf(p), testenv.Folder("second checkout"))
 	second := other.Build("--profile", "debug", "-j", "5", "--build-dir", "out")
 	assert.Empty(t, second.Ran())
 	assert.Equal(t, 1, strings.Count(second.Stderr, "warning: replayed"), second.Stderr)

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/hipbuild/hipbuild/integration/harness"
+	"github.com/hipbuild/hipbuild/internal/testenv"
 )
 
 const amdArchiveCase = leanHIP + `
@@ -37,14 +37,14 @@ func leanTarget(name, kind, sources, more string) string {
 	return fmt.Sprintf("[target.%s]\nkind = %q\nsources = [%s]\n%s%s\n", name, kind, sources, leanFlags, more)
 }
 
-func amdLinkProject(t *testing.T, gpus, targets string, options ...harness.Option) *harness.Project {
-	return harness.New(t, amdArchiveCase+"-- hipbuild.toml --\n[project]\nname = 'links'\ngpus = ["+gpus+"]\n"+targets, options...)
+func amdLinkProject(t *testing.T, gpus, targets string, options ...testenv.Option) *testenv.Project {
+	return testenv.New(t, amdArchiveCase+"-- hipbuild.toml --\n[project]\nname = 'links'\ngpus = ["+gpus+"]\n"+targets, options...)
 }
 
 func TestAMDLinksRDCLTOAndArchivesInEveryCombination(t *testing.T) {
 	t.Parallel()
 	modes := []string{"lto = false", "lto = true", "lto = true\nlto-mode = 'thin'", "lto = 'device'", "lto = 'host'", "lto = true\noffload-driver = 'legacy'"}
-	onBothClangs(t, func(t *testing.T, clang harness.Option) {
+	onBothClangs(t, func(t *testing.T, clang testenv.Option) {
 		var targets string
 		var outputs []string
 		for i, mode := range modes {
@@ -60,7 +60,7 @@ func TestAMDLinksRDCLTOAndArchivesInEveryCombination(t *testing.T) {
 		for _, output := range outputs {
 			p.MustExec(p.Path("build/release/amd", output)) // which registers its device code
 		}
-		kernel := harness.Disassembly(t, p.Path("build/release/amd/bin/rdc1"))["gfx90a"]["compute"]
+		kernel := testenv.Disassembly(t, p.Path("build/release/amd/bin/rdc1"))["gfx90a"]["compute"]
 		require.Contains(t, kernel, "s_endpgm")
 		assert.NotContains(t, kernel, "s_swappc", "both calls are inlined")
 	})
@@ -68,7 +68,7 @@ func TestAMDLinksRDCLTOAndArchivesInEveryCombination(t *testing.T) {
 
 func TestAMDKernelsOnlyInADiamondOfArchivesReachACXXProgram(t *testing.T) {
 	t.Parallel()
-	onBothClangs(t, func(t *testing.T, clang harness.Option) {
+	onBothClangs(t, func(t *testing.T, clang testenv.Option) {
 		p := amdLinkProject(t, "'gfx90a:xnack-', 'gfx1100'",
 			leanTarget("base", "static", `"add.hip"`, "rdc = true")+
 				leanTarget("left", "static", `"twice.hip"`, "deps = ['base']")+
@@ -76,7 +76,7 @@ func TestAMDKernelsOnlyInADiamondOfArchivesReachACXXProgram(t *testing.T) {
 				leanTarget("app", "executable", `"main.cpp"`, "deps = ['left', 'right']")+
 				leanTarget("library", "shared", `"kernel.hip"`, "deps = ['left']\ncompress = true"), clang)
 		assertStockCode(t, p, "bin/app", "lib/liblibrary.so")
-		code := harness.MachineCode(t, p.Path(amdApp))
+		code := testenv.MachineCode(t, p.Path(amdApp))
 		assert.Contains(t, code["gfx90a:xnack-"], "compute")
 		assert.Contains(t, code["gfx1100"], "compute")
 	})
@@ -84,7 +84,7 @@ func TestAMDKernelsOnlyInADiamondOfArchivesReachACXXProgram(t *testing.T) {
 
 func TestAMDOneSourceBuiltTwiceLinksIntoOneProgram(t *testing.T) {
 	t.Parallel()
-	onBothClangs(t, func(t *testing.T, clang harness.Option) {
+	onBothClangs(t, func(t *testing.T, clang testenv.Option) {
 		p := amdLinkProject(t, "'gfx90a'",
 			leanTarget("first", "static", `"alone.hip"`, "rdc = true\ndefines = ['launch=first']")+
 				leanTarget("app", "executable", `"alone.hip", "both.cpp"`, "deps = ['first']"), clang)
@@ -103,7 +103,7 @@ void __hipRegisterFunction(void **binary, void *stub, char *name) { printf("%p %
 
 func TestAMDSealedArchivesKeepTheirFatBinariesApart(t *testing.T) {
 	t.Parallel()
-	onBothClangs(t, func(t *testing.T, clang harness.Option) {
+	onBothClangs(t, func(t *testing.T, clang testenv.Option) {
 		for _, mode := range []string{"lto = true", "offload-driver = 'legacy'"} {
 			p := amdLinkProject(t, "'gfx90a'",
 				leanTarget("funcs", "static", `"add.hip", "twice.hip"`, "rdc = true\n"+mode)+
@@ -131,12 +131,12 @@ func TestAMDArchivesAreOrdinaryOnesForTheStockDriver(t *testing.T) {
 	t.Parallel()
 	for _, major := range []int{19, 22} {
 		for _, lto := range []string{"false", "true"} {
-			p := amdLinkProject(t, "'gfx90a'", leanTarget("funcs", "static", `"add.hip", "twice.hip"`, "rdc = true\nlto = "+lto), harness.Clang(major))
+			p := amdLinkProject(t, "'gfx90a'", leanTarget("funcs", "static", `"add.hip", "twice.hip"`, "rdc = true\nlto = "+lto), testenv.Clang(major))
 			p.Build()
-			tc := harness.AMD(t, major)
+			tc := testenv.AMD(t, major)
 			p.MustExec(tc.Compiler, slices.Concat(tc.Flags, strings.Fields("-O3 -nogpuinc --offload-arch=gfx90a -fgpu-rdc --offload-new-driver "+
 				"--hip-link -fuse-ld=lld kernel.hip main.cpp -Lbuild/release/amd/lib -lfuncs -o typed"))...)
-			assert.Contains(t, harness.MachineCode(t, p.Path("typed"))["gfx90a"], "compute")
+			assert.Contains(t, testenv.MachineCode(t, p.Path("typed"))["gfx90a"], "compute")
 		}
 	}
 }
@@ -147,7 +147,7 @@ func TestAMDPortableTargetsLinkWithRDCAndArchives(t *testing.T) {
 		p := amdLinkProject(t, "'gfx90a'",
 			leanTarget("funcs", "static", `"add.hip", "twice.hip"`, "rdc = true")+
 				leanTarget("app", "executable", `"kernel.hip", "main.cpp"`, "deps = ['funcs']")+
-				leanTarget("plain", "executable", `"alone.hip", "main.cpp"`, ""), harness.Clang(major))
+				leanTarget("plain", "executable", `"alone.hip", "main.cpp"`, ""), testenv.Clang(major))
 		assert.Zero(t, p.Build("--gpus", gpus).Counts.WholeDriver)
 		for _, program := range []string{"app", "plain"} {
 			listing := p.MustRun("inspect", "build/release/amd/bin/"+program).Stdout
@@ -161,7 +161,7 @@ func TestAMDPortableTargetsLinkWithRDCAndArchives(t *testing.T) {
 
 func TestAMDLTOIsNeverSwitchedOnUnasked(t *testing.T) {
 	t.Parallel()
-	p := amdLinkProject(t, "'gfx90a'", leanTarget("app", "executable", `"alone.hip", "main.cpp"`, ""), harness.Clang(22))
+	p := amdLinkProject(t, "'gfx90a'", leanTarget("app", "executable", `"alone.hip", "main.cpp"`, ""), testenv.Clang(22))
 	commands := p.MustRun("build", "-v", "-j", "7").Output()
 	require.Contains(t, commands, "-cc1")
 	assert.NotContains(t, commands, "-flto")

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/hipbuild/hipbuild/integration/harness"
+	"github.com/hipbuild/hipbuild/internal/testenv"
 )
 
 // precompileTraps holds the sources that break naive header precompiling. Each
@@ -112,7 +112,7 @@ func TestPrecompiledHeadersLeaveTheCodeAlone(t *testing.T) {
 	} {
 		t.Run(fmt.Sprint(c.clang, c.settings), func(t *testing.T) {
 			t.Parallel()
-			p := harness.New(t, precompileTraps+c.extra+precompileManifest+c.settings, harness.Clang(c.clang), harness.Env("HIPBUILD_LOG=info"))
+			p := testenv.New(t, precompileTraps+c.extra+precompileManifest+c.settings, testenv.Clang(c.clang), testenv.Env("HIPBUILD_LOG=info"))
 			verbose := p.MustRun("build", "-v").Output()
 			assert.NotContains(t, verbose, "refused")
 			for _, source := range []string{"variables.hip", "unguarded.hip", "math.hip"} {
@@ -131,9 +131,9 @@ func TestPrecompiledHeadersLeaveTheCodeAlone(t *testing.T) {
 }
 
 // A small stand-in for HIP's header, outside the project, which a test can edit.
-func withOwnRuntimeHeader(t *testing.T, header string) (p, runtime *harness.Project) {
-	runtime = harness.New(t, leanHIP+"-- hip/hip_runtime.h --\n#pragma once\n#include <lean.h>\n"+header)
-	p = harness.New(t, precompileManifest+fmt.Sprintf("includes = ['own', %q]\n", runtime.Dir)+leanFlags)
+func withOwnRuntimeHeader(t *testing.T, header string) (p, runtime *testenv.Project) {
+	runtime = testenv.New(t, leanHIP+"-- hip/hip_runtime.h --\n#pragma once\n#include <lean.h>\n"+header)
+	p = testenv.New(t, precompileManifest+fmt.Sprintf("includes = ['own', %q]\n", runtime.Dir)+leanFlags)
 	for _, name := range []string{"a", "b"} {
 		p.Write(name+".hip", "#include <hip/hip_runtime.h>\n__global__ void "+name+"(int *p) { *p = VALUE; }\n")
 	}
@@ -144,7 +144,7 @@ func withOwnRuntimeHeader(t *testing.T, header string) (p, runtime *harness.Proj
 func TestPrecompiledHeaderFollowsItsHeadersAndMacros(t *testing.T) {
 	t.Parallel()
 	p, runtime := withOwnRuntimeHeader(t, "#ifdef OTHER\n#define VALUE 5\n#else\n#define VALUE 1\n#endif\n#warning from the prefix\n")
-	prints := func(want string) harness.Report {
+	prints := func(want string) testenv.Report {
 		t.Helper()
 		report := p.Build("-v")
 		require.Equal(t, want, p.MustExec(p.Path(amdApp)).Stdout)
@@ -172,7 +172,7 @@ func TestPrecompiledHeaderFollowsItsHeadersAndMacros(t *testing.T) {
 func TestPrecompiledHeadersServeOtherCheckoutsAndSpareLoneSources(t *testing.T) {
 	t.Parallel()
 	p, _ := withOwnRuntimeHeader(t, "#define VALUE 1\n")
-	other := harness.FromDir(t, p.Dir, harness.CacheOf(p))
+	other := testenv.FromDir(t, p.Dir, testenv.CacheOf(p))
 	p.Remove("a.hip")
 	p.Remove("b.hip")
 	assert.Empty(t, p.Build().Ran("precompile"), "one source alone would get slower")

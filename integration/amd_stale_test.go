@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/hipbuild/hipbuild/integration/harness"
+	"github.com/hipbuild/hipbuild/internal/testenv"
 )
 
 const printsValue = `
@@ -21,7 +21,7 @@ int value(void) { return VALUE; }
 `
 
 // launchedValue compiles value.c under the launcher, and returns what it returns.
-func launchedValue(p *harness.Project, compile ...string) string {
+func launchedValue(p *testenv.Project, compile ...string) string {
 	launched(p, append(compile, "-c", "value.c")...)
 	p.MustExec("gcc", "main.c", "value.o", "-o", "app")
 	return p.MustExec("./app").Stdout
@@ -29,12 +29,12 @@ func launchedValue(p *harness.Project, compile ...string) string {
 
 func TestKeyHasTheMembersOfAThinArchive(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, printsValue+"-- lib/value.h --\n")
+	p := testenv.New(t, printsValue+"-- lib/value.h --\n")
 	p.MustExec("gcc", "-c", "main.c")
 	for _, value := range []string{"1", "2"} {
 		p.MustExec("gcc", "-Ilib", "-DVALUE="+value, "-c", "value.c", "-o", "lib/value.o")
 		p.MustExec("ar", "csrDT", "lib/libvalue.a", "lib/value.o")
-		for _, linker := range [][]string{{"gcc"}, {harness.AMD(t, 19).Compiler, "-fuse-ld=lld"}} {
+		for _, linker := range [][]string{{"gcc"}, {testenv.AMD(t, 19).Compiler, "-fuse-ld=lld"}} {
 			assert.Contains(t, launched(p, append(linker, "main.o", "lib/libvalue.a", "-o", "app")...), "link app")
 			assert.Equal(t, value, p.MustExec("./app").Stdout, linker)
 		}
@@ -43,7 +43,7 @@ func TestKeyHasTheMembersOfAThinArchive(t *testing.T) {
 
 func TestKeyHasTheLinkThroughWhichGCCFoundASystemHeader(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, printsValue+"-- 1/value.h --\n#define VALUE 1\n-- 2/value.h --\n#define VALUE 2\n")
+	p := testenv.New(t, printsValue+"-- 1/value.h --\n#define VALUE 1\n-- 2/value.h --\n#define VALUE 2\n")
 	for _, version := range []string{"1", "2"} {
 		p.MustExec("ln", "-sfn", version, "current")
 		assert.Equal(t, version, launchedValue(p, "gcc", "-isystem", p.Path("current")))
@@ -52,10 +52,10 @@ func TestKeyHasTheLinkThroughWhichGCCFoundASystemHeader(t *testing.T) {
 
 func TestCopyThatNamesTheOriginalsHeadersFollowsTheOriginal(t *testing.T) {
 	t.Parallel()
-	for _, compiler := range []string{"gcc", harness.LLVMTool(t, 19, "clang")} {
+	for _, compiler := range []string{"gcc", testenv.LLVMTool(t, 19, "clang")} {
 		const project = printsValue + "-- include/value.h --\n#define VALUE 1\n"
-		original := harness.New(t, project)
-		copied := harness.New(t, project, harness.CacheOf(original))
+		original := testenv.New(t, project)
+		copied := testenv.New(t, project, testenv.CacheOf(original))
 		require.Equal(t, "1", launchedValue(original, compiler, "-I"+original.Path("include")))
 		original.Write("include/value.h", "#define VALUE 2\n")
 		assert.Equal(t, "2", launchedValue(copied, compiler, "-I"+original.Path("include")), compiler)
@@ -76,7 +76,7 @@ func TestKeyHasWhatTheCommandsMacrosName(t *testing.T) {
 
 func TestSourcesThatAWrapperMakesHIPLinkTogether(t *testing.T) {
 	t.Parallel()
-	p := harness.FromMap(t, map[string]string{"a.cpp": "int a;\n", "b.cpp": "int b;\n"})
+	p := testenv.FromMap(t, map[string]string{"a.cpp": "int a;\n", "b.cpp": "int b;\n"})
 	p.Write("cxx", "#!/bin/sh\nexec "+strings.Join(launchBareClang(t, "gfx90a", "-x", "hip"), " ")+" \"$@\"\n")
 	for _, source := range []string{"a.cpp", "b.cpp"} {
 		assert.Contains(t, launched(p, "./cxx", "-c", source), "gfx90a")
@@ -86,10 +86,10 @@ func TestSourcesThatAWrapperMakesHIPLinkTogether(t *testing.T) {
 
 func TestDebugInfoThatAWrapperAsksForNamesItsOwnFolder(t *testing.T) {
 	t.Parallel()
-	first := harness.FromMap(t, map[string]string{"a.c": "int a;\n"})
-	second := harness.FromMap(t, map[string]string{"a.c": "int a;\n"}, harness.CacheOf(first))
-	for _, p := range []*harness.Project{first, second} {
-		p.Write("cc", "#!/bin/sh\nexec "+harness.LLVMTool(t, 19, "clang")+" -g \"$@\"\n")
+	first := testenv.FromMap(t, map[string]string{"a.c": "int a;\n"})
+	second := testenv.FromMap(t, map[string]string{"a.c": "int a;\n"}, testenv.CacheOf(first))
+	for _, p := range []*testenv.Project{first, second} {
+		p.Write("cc", "#!/bin/sh\nexec "+testenv.LLVMTool(t, 19, "clang")+" -g \"$@\"\n")
 		launched(p, "./cc", "-c", "a.c")
 		assert.Contains(t, p.Read("a.o"), p.Path("."))
 	}
@@ -136,9 +136,9 @@ int main() {}
 
 func TestLaunchLeavesACommandTooLongToSpellOut(t *testing.T) {
 	t.Parallel()
-	p := harness.FromMap(t, map[string]string{"main.c": "int main(void) {}\n"})
+	p := testenv.FromMap(t, map[string]string{"main.c": "int main(void) {}\n"})
 	p.MustExec("gcc", "-c", "main.c")
 	p.Write("arguments", "main.o"+strings.Repeat(" -L"+strings.Repeat("/long", 400), 1200))
-	assert.Contains(t, launched(p, harness.LLVMTool(t, 19, "clang"), "-fuse-ld=lld", "@arguments", "-o", "app"), "too long")
+	assert.Contains(t, launched(p, testenv.LLVMTool(t, 19, "clang"), "-fuse-ld=lld", "@arguments", "-o", "app"), "too long")
 	p.MustExec("./app")
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/hipbuild/hipbuild/cache"
-	"github.com/hipbuild/hipbuild/integration/harness"
+	"github.com/hipbuild/hipbuild/internal/testenv"
 )
 
 // leanHIP stands in for HIP's headers, under -nogpuinc, in tests that are not
@@ -34,17 +34,17 @@ const leanFlags = `gpu-flags = ["-nogpuinc"]` + "\n"
 
 const amdApp = "build/release/amd/bin/app"
 
-func onBothClangs(t *testing.T, test func(t *testing.T, clang harness.Option)) {
+func onBothClangs(t *testing.T, test func(t *testing.T, clang testenv.Option)) {
 	for _, major := range []int{19, 22} {
 		t.Run(fmt.Sprint("clang", major), func(t *testing.T) {
 			t.Parallel()
-			test(t, harness.Clang(major))
+			test(t, testenv.Clang(major))
 		})
 	}
 }
 
 // assertStockCode builds split and through the unsplit driver, and compares each named output's machine code.
-func assertStockCode(t *testing.T, p *harness.Project, outputs ...string) harness.Report {
+func assertStockCode(t *testing.T, p *testenv.Project, outputs ...string) testenv.Report {
 	t.Helper()
 	split := p.Build()
 	assert.Zero(t, split.Counts.WholeDriver, split.Stderr)
@@ -52,13 +52,13 @@ func assertStockCode(t *testing.T, p *harness.Project, outputs ...string) harnes
 	require.NotZero(t, stock.Counts.WholeDriver)
 	require.Empty(t, stock.Ran("front-end", "back-end", "precompile"))
 	for _, output := range outputs {
-		assert.Equal(t, harness.MachineCode(t, p.Path("stock/release/amd", output)), harness.MachineCode(t, p.Path("build/release/amd", output)), output)
+		assert.Equal(t, testenv.MachineCode(t, p.Path("stock/release/amd", output)), testenv.MachineCode(t, p.Path("build/release/amd", output)), output)
 	}
 	return split
 }
 
 // whatRan lists "subject arch" of the actions of these kinds that ran, sorted and each once.
-func whatRan(r harness.Report, kinds ...string) []string {
+func whatRan(r testenv.Report, kinds ...string) []string {
 	ran := []string{}
 	for _, action := range r.Ran(kinds...) {
 		ran = append(ran, action.Subject+" "+action.Arch)

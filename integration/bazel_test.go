@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/hipbuild/hipbuild/integration/harness"
+	"github.com/hipbuild/hipbuild/internal/testenv"
 )
 
 // The archive case: every kernel is in an RDC archive with LTO, and main is plain C++.
@@ -110,9 +110,9 @@ int main(int argc, char **argv) {
 `
 
 // runBazel runs real Bazel offline in an exported workspace, and counts the actions that it ran by kind.
-func runBazel(t *testing.T, p *harness.Project, workspace string, args ...string) map[string]int {
+func runBazel(t *testing.T, p *testenv.Project, workspace string, args ...string) map[string]int {
 	t.Helper()
-	program := harness.PrefixTool(t, "bazel", "bazel-real")
+	program := testenv.PrefixTool(t, "bazel", "bazel-real")
 	prefix, log := filepath.Dir(filepath.Dir(program)), filepath.Join(t.TempDir(), "log")
 	command := p.Command(program, slices.Concat([]string{
 		"--batch", "--nohome_rc", "--nosystem_rc", "--output_user_root=" + prefix + "/share/bazel", "--output_base=" + p.Path("build", "base"),
@@ -120,7 +120,7 @@ func runBazel(t *testing.T, p *harness.Project, workspace string, args ...string
 	}, args, []string{"--config=offline", "--spawn_strategy=sandboxed", "--noshow_progress", "--execution_log_json_file=" + log})...)
 	command.Dir, command.Env = workspace, append(command.Env, "JAVA_HOME="+prefix+"/lib/jvm")
 	defer p.Exec("chmod", "-R", "u+w", p.Path("build")) // or Bazel's outputs could not be removed
-	harness.MustExec(t, command)
+	testenv.MustExec(t, command)
 
 	text, err := os.ReadFile(log)
 	require.NoError(t, err)
@@ -134,17 +134,17 @@ func runBazel(t *testing.T, p *harness.Project, workspace string, args ...string
 	return counts
 }
 
-func requireCleanUnderBuildifier(t *testing.T, p *harness.Project, workspace string) {
+func requireCleanUnderBuildifier(t *testing.T, p *testenv.Project, workspace string) {
 	t.Helper()
-	command := p.Command(harness.PrefixTool(t, "bazel", "buildifier"), "-mode=check", "-lint=warn", "-warnings=all",
+	command := p.Command(testenv.PrefixTool(t, "bazel", "buildifier"), "-mode=check", "-lint=warn", "-warnings=all",
 		"BUILD.bazel", "MODULE.bazel", "WORKSPACE.bazel", "hipbuild/BUILD.bazel", "hipbuild/defs.bzl")
 	command.Dir = workspace
-	require.Empty(t, harness.MustExec(t, command).Output())
+	require.Empty(t, testenv.MustExec(t, command).Output())
 }
 
 func TestBazelBuildsTheArchiveCaseInItsSandbox(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, bazelProject, harness.SharedCache())
+	p := testenv.New(t, bazelProject, testenv.SharedCache())
 	workspace := strings.TrimSpace(p.MustRun("export", "bazel").Stdout)
 	require.Equal(t, p.Path("build", "bazel"), workspace)
 	requireCleanUnderBuildifier(t, p, workspace)
@@ -160,7 +160,7 @@ func TestBazelBuildsTheArchiveCaseInItsSandbox(t *testing.T) {
 		assert.Contains(t, p.MustRun("verify", theirs+"/bin/app", "--gpus", gpus).Stdout, "libplain.so")
 		assert.Equal(t, `42 7 5 it's $(HOME), "quoted"`, p.Exec(theirs+"/bin/app").Stdout)
 		for _, file := range []string{"/bin/app", "/lib/libplain.so"} {
-			assert.Equal(t, harness.MachineCode(t, ours+file), harness.MachineCode(t, theirs+file), vendor+file)
+			assert.Equal(t, testenv.MachineCode(t, ours+file), testenv.MachineCode(t, theirs+file), vendor+file)
 		}
 	}
 
@@ -172,7 +172,7 @@ func TestBazelBuildsTheArchiveCaseInItsSandbox(t *testing.T) {
 
 func TestBazelBuildsSealedArchivesAndCodeObjects(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, bazelProject, harness.SharedCache(), harness.Clang(22), harness.CUDA(13))
+	p := testenv.New(t, bazelProject, testenv.SharedCache(), testenv.Clang(22), testenv.CUDA(13))
 	p.Write("inner/hipbuild.toml", `
 [project]
 name = "inner"
@@ -223,7 +223,7 @@ libs = ["vendor/libprebuilt.so"]
 
 func TestExportBazelReplacesOnlyItsOwnFiles(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, bazelProject, harness.SharedCache())
+	p := testenv.New(t, bazelProject, testenv.SharedCache())
 	p.MustRun("export", "bazel")
 	whole := p.Read("build/bazel/BUILD.bazel")
 	assert.NotContains(t, whole, p.Dir)

@@ -9,30 +9,30 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/hipbuild/hipbuild/integration/harness"
+	"github.com/hipbuild/hipbuild/internal/testenv"
 )
 
 func TestTheDocumentedPipelinesWorkWithTheDocumentedServer(t *testing.T) {
 	t.Parallel()
 	page := func(name string) string {
-		text, err := os.ReadFile(harness.Repository("docs", name))
+		text, err := os.ReadFile(testenv.Repository("docs", name))
 		require.NoError(t, err)
 		return string(text)
 	}
-	writers := harness.FromMap(t, map[string]string{"writers": "ci:{PLAIN}password\n"}).Path("writers")
+	writers := testenv.FromMap(t, map[string]string{"writers": "ci:{PLAIN}password\n"}).Path("writers")
 	protection := regexp.MustCompile(`(?s)limit_except.*?}`).FindString(page("cache.md"))
 	require.NotEmpty(t, protection)
-	nginx := harness.StartNginx(t, strings.Replace(protection, "/etc/nginx/cache-writers", writers, 1))
+	nginx := testenv.StartNginx(t, strings.Replace(protection, "/etc/nginx/cache-writers", writers, 1))
 
 	github, gitlab, _ := strings.Cut(page("ci.md"), "## GitLab")
 	for _, job := range []struct {
 		pipeline, counter string
-		env               harness.Option
+		env               testenv.Option
 	}{
-		{github, "remote: entries uploaded", harness.Env("HIPBUILD_REMOTE_CACHE_READ_ONLY=false", "HIPBUILD_REMOTE_CACHE_USER=ci", "HIPBUILD_REMOTE_CACHE_PASSWORD=password")},
-		{gitlab, "remote: entries fetched", harness.Env("HIPBUILD_REMOTE_CACHE_READ_ONLY=true")},
+		{github, "remote: entries uploaded", testenv.Env("HIPBUILD_REMOTE_CACHE_READ_ONLY=false", "HIPBUILD_REMOTE_CACHE_USER=ci", "HIPBUILD_REMOTE_CACHE_PASSWORD=password")},
+		{gitlab, "remote: entries fetched", testenv.Env("HIPBUILD_REMOTE_CACHE_READ_ONLY=true")},
 	} {
-		p := harness.New(t, sumProject, remoteCache(nginx.URL+"/hip"), job.env)
+		p := testenv.New(t, sumProject, remoteCache(nginx.URL+"/hip"), job.env)
 		p.Write("hipbuild.toml", p.Read("hipbuild.toml")+"test = true\n")
 		for _, command := range regexp.MustCompile(`- (?:run: )?hipbuild (.*)`).FindAllStringSubmatch(job.pipeline, -1) {
 			assert.Empty(t, linesAbout(p.MustRun(strings.Fields(command[1])...), "remote cache"))

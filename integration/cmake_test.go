@@ -9,23 +9,23 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/hipbuild/hipbuild/integration/harness"
+	"github.com/hipbuild/hipbuild/internal/testenv"
 )
 
 // CMake's compiler checks take seconds, so each tree here serves several assertions.
 
 func TestCMakeProjectWithRDCAndLTOBuildsForBothVendors(t *testing.T) {
 	t.Parallel()
-	p := harness.FromDir(t, filepath.Join("testdata", "cmake"), harness.SharedCache(), harness.Folder("café #1"),
-		harness.Env("CMAKE_GENERATOR=Ninja", "PATH="+filepath.Dir(harness.Tool(t, "ninja"))+":"+os.Getenv("PATH")))
+	p := testenv.FromDir(t, filepath.Join("testdata", "cmake"), testenv.SharedCache(), testenv.Folder("café #1"),
+		testenv.Env("CMAKE_GENERATOR=Ninja", "PATH="+filepath.Dir(testenv.Tool(t, "ninja"))+":"+os.Getenv("PATH")))
 	p.Write("hipbuild.toml", "[project]\ngpus = [\"mi210\", \"a100\"]\n[cmake]\nrdc = true\nlto = true\n")
 	p.Build()
 
 	for _, name := range []string{"bin/with_static", "bin/with_objects", "bin/linked_as_cxx", "lib/libtwelve_shared.so.1.2.3"} {
-		amd := harness.Disassembly(t, p.Path("build/release/amd", name))["gfx90a"]
+		amd := testenv.Disassembly(t, p.Path("build/release/amd", name))["gfx90a"]
 		require.Contains(t, amd, "twelve", name)
 		assert.NotContains(t, amd["twelve"], "s_swappc", "%s calls what LTO should have inlined", name)
-		nvidia := harness.Disassembly(t, p.Path("build/release/nvidia", name))["sm_80"]
+		nvidia := testenv.Disassembly(t, p.Path("build/release/nvidia", name))["sm_80"]
 		require.Contains(t, nvidia, "twelve", name)
 		assert.NotContains(t, nvidia["twelve"], "CALL", "%s calls what LTO should have inlined", name)
 	}
@@ -42,8 +42,8 @@ func TestCMakeProjectWithRDCAndLTOBuildsForBothVendors(t *testing.T) {
 	assert.Contains(t, p.Run("run").Stderr, "name the program to run: linked_as_cxx, with_objects, with_shared, with_static")
 
 	require.NoError(t, os.Link(p.Path("build/release/bin/with_shared"), p.Path("alone")))
-	code := func() []harness.Code {
-		return []harness.Code{harness.MachineCode(t, p.Path("build/release/amd/bin/with_static")), harness.MachineCode(t, p.Path("build/release/nvidia/bin/with_static"))}
+	code := func() []testenv.Code {
+		return []testenv.Code{testenv.MachineCode(t, p.Path("build/release/amd/bin/with_static")), testenv.MachineCode(t, p.Path("build/release/nvidia/bin/with_static"))}
 	}
 	launched := code()
 
@@ -83,13 +83,13 @@ int main() {}
 
 func TestCMakePresetsFollowTheManifestAndDeviceOnlyHeaders(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, cmakePlainProject, harness.SharedCache(), harness.Env("CMAKE_GENERATOR=Unix Makefiles"))
-	cmake := harness.Tool(t, "cmake")
+	p := testenv.New(t, cmakePlainProject, testenv.SharedCache(), testenv.Env("CMAKE_GENERATOR=Unix Makefiles"))
+	cmake := testenv.Tool(t, "cmake")
 	theirs := p.Read("CMakePresets.json")
 	assert.Contains(t, p.MustRun("cmake", "--gpus", "gfx942").Stdout, "amd-release")
 	p.MustExec(cmake, "--workflow", "--preset", "amd-release")
 	program := p.Path("build/cmake/amd-release/x")
-	assert.Contains(t, harness.Disassembly(t, program)["gfx942"]["fill"], "0x1111")
+	assert.Contains(t, testenv.Disassembly(t, program)["gfx942"]["fill"], "0x1111")
 	assert.Equal(t, theirs, p.Read("CMakePresets.json"))
 
 	before, err := os.Stat(p.Path(".hipbuild-cmake/amd.cmake"))
@@ -104,7 +104,7 @@ func TestCMakePresetsFollowTheManifestAndDeviceOnlyHeaders(t *testing.T) {
 
 	p.Replace("only942.h", "0x1111", "0x2222")
 	p.MustExec(cmake, "--build", "--preset", "amd-release")
-	assert.Contains(t, harness.Disassembly(t, program)["gfx942"]["fill"], "0x2222")
+	assert.Contains(t, testenv.Disassembly(t, program)["gfx942"]["fill"], "0x2222")
 
 	seen := func(args ...string) string {
 		p.MustExec(cmake, append([]string{"--preset", "amd-release"}, args...)...)
@@ -156,7 +156,7 @@ int main() {}
 
 func TestCMakeProjectsWithKernelsInCXXSources(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, cmakeCXXProject, harness.SharedCache(), harness.Folder("a$b"), harness.Env("CMAKE_GENERATOR=Unix Makefiles"))
+	p := testenv.New(t, cmakeCXXProject, testenv.SharedCache(), testenv.Folder("a$b"), testenv.Env("CMAKE_GENERATOR=Unix Makefiles"))
 	for _, style := range []string{"hip::device", "hipcc"} {
 		if style == "hipcc" {
 			p.Replace("hipbuild.toml", "[cmake]", "[cmake]\ncxx = \"hip\"\noptions = [\"-DWITH_HIPCC=ON\"]")
@@ -164,14 +164,14 @@ func TestCMakeProjectsWithKernelsInCXXSources(t *testing.T) {
 		}
 		p.Build("--profile", "checked")
 		kernel := map[string]string{"hip::device": "fill", "hipcc": "fill_again"}[style]
-		assert.Contains(t, harness.MachineCode(t, p.Path("build/checked/amd/bin/x"))["gfx90a"], kernel, style)
-		assert.Contains(t, harness.MachineCode(t, p.Path("build/checked/nvidia/bin/x"))["sm_80"], kernel, style)
+		assert.Contains(t, testenv.MachineCode(t, p.Path("build/checked/amd/bin/x"))["gfx90a"], kernel, style)
+		assert.Contains(t, testenv.MachineCode(t, p.Path("build/checked/nvidia/bin/x"))["sm_80"], kernel, style)
 	}
 }
 
 func TestInitMakesAProjectThatBuilds(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, "", harness.SharedCache())
+	p := testenv.New(t, "", testenv.SharedCache())
 	p.MustRun("init", "first try")
 	p.MustRun("-C", "first try/src", "build")
 	assert.FileExists(t, p.Path("first try/build/release/bin/first-try"))
@@ -180,7 +180,7 @@ func TestInitMakesAProjectThatBuilds(t *testing.T) {
 
 func TestCMakeProjectThatForcesItsBuildTypeBuildsAndInstalls(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, `
+	p := testenv.New(t, `
 -- hipbuild.toml --
 project.gpus = "mi210"
 [cmake]
@@ -192,7 +192,7 @@ add_executable(x x.c)
 install(TARGETS x DESTINATION bin)
 -- x.c --
 int main(void) { return 7; }
-`, harness.SharedCache())
+`, testenv.SharedCache())
 	assert.Equal(t, 7, p.Run("run").Exit)
 	p.MustRun("install", "--prefix", "out")
 	assert.Equal(t, 7, p.Exec(p.Path("out/bin/x")).Exit)

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/hipbuild/hipbuild/integration/harness"
+	"github.com/hipbuild/hipbuild/internal/testenv"
 )
 
 // hostProject has a target of each kind, in C, since these tests are not about GPU code.
@@ -76,7 +76,7 @@ int main(int argc, char **argv) {
 
 func TestRunPassesArgumentsAndStatusFromASubfolder(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, hostProject, harness.SharedCache())
+	p := testenv.New(t, hostProject, testenv.SharedCache())
 
 	result := p.Run("-C", "src/old", "run", "--", "7", "two words", "--json")
 	assert.Equal(t, "42 [7] [two words] [--json]", result.Stdout, result.Stderr)
@@ -91,10 +91,10 @@ func TestRunPassesArgumentsAndStatusFromASubfolder(t *testing.T) {
 
 func TestOddFolderNamesBuildAndShareTheCache(t *testing.T) {
 	t.Parallel()
-	first := harness.New(t, hostProject, harness.Folder("my résumé $HOME #1"))
+	first := testenv.New(t, hostProject, testenv.Folder("my résumé $HOME #1"))
 	first.Build()
 
-	second := harness.New(t, hostProject, harness.CacheOf(first))
+	second := testenv.New(t, hostProject, testenv.CacheOf(first))
 	link := filepath.Join(t.TempDir(), "link")
 	require.NoError(t, os.Symlink(second.Dir, link))
 	report := second.Build("-C", link, "--build-dir", "out dir")
@@ -122,7 +122,7 @@ func snapshotTimes(t *testing.T, dirs ...string) map[string]time.Time {
 
 func TestASettledBuildWritesNothingYetSeesEveryChange(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, hostProject)
+	p := testenv.New(t, hostProject)
 	p.Build()
 	time.Sleep(2100 * time.Millisecond) // younger files are not trusted by their times
 	p.Build()
@@ -143,7 +143,7 @@ func TestASettledBuildWritesNothingYetSeesEveryChange(t *testing.T) {
 
 func TestNamedTargetsBuildOnlyWhatTheyNeed(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, hostProject)
+	p := testenv.New(t, hostProject)
 	p.Env = append(p.Env, "HIPBUILD_LOG=debug")
 	assert.Regexp(t, `\[DEBUG\] hipbuild: .*lib/one.c`, p.Build("one").Stderr)
 
@@ -154,7 +154,7 @@ func TestNamedTargetsBuildOnlyWhatTheyNeed(t *testing.T) {
 
 func TestKeepGoingBuildsAllThatDoesNotDependOnTheFailure(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, hostProject, harness.SharedCache())
+	p := testenv.New(t, hostProject, testenv.SharedCache())
 	p.Write("lib/two.c", "int two(void) { return first_mistake; }\n")
 	p.Write("src/main.c", "int main(void) { return second_mistake; }\n")
 
@@ -170,7 +170,7 @@ func TestKeepGoingBuildsAllThatDoesNotDependOnTheFailure(t *testing.T) {
 
 func TestBadUsageExits2BeforeAnythingIsMade(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, hostProject, harness.SharedCache())
+	p := testenv.New(t, hostProject, testenv.SharedCache())
 	for command, want := range map[string]string{
 		"biuld":                        `did you mean "build"?`,
 		"build --gpu mi210":            "unknown flag",
@@ -205,7 +205,7 @@ func TestBadUsageExits2BeforeAnythingIsMade(t *testing.T) {
 
 func TestGPUsComeFromFlagThenEnvironmentThenManifest(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, hostProject, harness.SharedCache())
+	p := testenv.New(t, hostProject, testenv.SharedCache())
 	assert.Equal(t, map[string][]string{"amd": {"gfx90a"}}, p.Build("api").Archs)
 	p.Env = append(p.Env, "HIPBUILD_GPUS=gfx908;gfx1030")
 	assert.ElementsMatch(t, []string{"gfx908", "gfx1030"}, p.Build("api").Archs["amd"])
@@ -214,7 +214,7 @@ func TestGPUsComeFromFlagThenEnvironmentThenManifest(t *testing.T) {
 
 func TestVendorsKeepsATargetToItsOwn(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, hostProject, harness.SharedCache())
+	p := testenv.New(t, hostProject, testenv.SharedCache())
 	p.Replace("hipbuild.toml", `output = "greet-1.0"`, `vendors = ["nvidia"]`)
 	p.Build("--gpus", "mi210,a100")
 
@@ -225,7 +225,7 @@ func TestVendorsKeepsATargetToItsOwn(t *testing.T) {
 
 func TestCleanLeavesFilesThatWereThereFirst(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, hostProject, harness.SharedCache())
+	p := testenv.New(t, hostProject, testenv.SharedCache())
 	p.Build()
 	p.Build("--profile", "debug")
 	p.MustRun("clean", "--profile", "debug")
@@ -248,7 +248,7 @@ func TestTestReportsEachOutcome(t *testing.T) {
 	for name, args := range map[string]string{"good": `"0"`, "bad": `"3"`, "absent": `"77"`, "stuck": `"hang"`} {
 		tables += "[target." + name + "]\nkind = \"executable\"\nsources = [\"t.c\"]\ntest = true\ntest-args = [" + args + "]\n"
 	}
-	p := harness.FromMap(t, map[string]string{
+	p := testenv.FromMap(t, map[string]string{
 		"hipbuild.toml": "[project]\nname = \"suite\"\ngpus = [\"mi210\"]\n" + tables,
 		"t.c": `#include <stdio.h>
 #include <stdlib.h>
@@ -258,7 +258,7 @@ int main(int argc, char **argv) {
   printf("<%d & \033]]>\n", argc);
   return access("t.c", R_OK) ? 1 : atoi(argv[1]);
 }`,
-	}, harness.SharedCache())
+	}, testenv.SharedCache())
 
 	result := p.Run("test", "--json", "--junit", "junit.xml", "--timeout", "3s", "--", "extra")
 	assert.Equal(t, 1, result.Exit, result.Stderr)
@@ -328,8 +328,8 @@ func awaitFile(t *testing.T, path, content string) {
 func TestAnInterruptedBuildLeavesNothingToTrust(t *testing.T) {
 	t.Parallel()
 	for signal, status := range map[syscall.Signal]int{syscall.SIGTERM: 143, syscall.SIGKILL: -1} {
-		p := harness.New(t, gatedProject)
-		build := p.Command(harness.Binary(t), "build")
+		p := testenv.New(t, gatedProject)
+		build := p.Command(testenv.Binary(t), "build")
 		require.NoError(t, build.Start())
 		awaitFile(t, p.Path("runs"), "run")
 		require.NoError(t, build.Process.Signal(signal))
@@ -343,8 +343,8 @@ func TestAnInterruptedBuildLeavesNothingToTrust(t *testing.T) {
 
 func TestASecondBuildWaitsForTheFirst(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, gatedProject)
-	first, second := p.Command(harness.Binary(t), "build"), p.Command(harness.Binary(t), "build")
+	p := testenv.New(t, gatedProject)
+	first, second := p.Command(testenv.Binary(t), "build"), p.Command(testenv.Binary(t), "build")
 	require.NoError(t, first.Start())
 	awaitFile(t, p.Path("runs"), "run")
 	log, err := os.Create(p.Path("second.log"))
@@ -384,7 +384,7 @@ int main() { fill<<<1, 1>>>(nullptr); }
 
 func TestPlanShowsTheGraphAndCompilesNothing(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, kernelProject, harness.SharedCache())
+	p := testenv.New(t, kernelProject, testenv.SharedCache())
 	p.Write("main.hip", "#error must not be compiled\n")
 
 	text := p.MustRun("plan", "--json").Stdout
@@ -416,10 +416,10 @@ func TestPlanShowsTheGraphAndCompilesNothing(t *testing.T) {
 func TestClangdUnderstandsCompileCommands(t *testing.T) {
 	t.Parallel()
 	for gpus, cuda := range map[string]int{"mi210,gfx908,a100": 12, "a100": 12, "h100": 13} {
-		p := harness.New(t, kernelProject+"-- empty.c --\nint empty;\n", harness.SharedCache(), harness.CUDA(cuda))
+		p := testenv.New(t, kernelProject+"-- empty.c --\nint empty;\n", testenv.SharedCache(), testenv.CUDA(cuda))
 		p.Write("hipbuild.toml", p.Read("hipbuild.toml")+"[target.empty]\nkind = \"static\"\nsources = [\"empty.c\"]\n")
 		p.Build("--gpus", gpus, "empty")
-		result := p.Exec(harness.LLVMTool(t, 19, "clangd"), "--check=main.hip", "--check-locations=false")
+		result := p.Exec(testenv.LLVMTool(t, 19, "clangd"), "--check=main.hip", "--check-locations=false")
 		assert.Contains(t, result.Stderr, "Compile command from CDB", gpus)
 		assert.Contains(t, result.Stderr, "All checks completed, 0 errors", gpus)
 	}
@@ -427,7 +427,7 @@ func TestClangdUnderstandsCompileCommands(t *testing.T) {
 
 func TestTheOneFileProgramCarriesItsCodeObjects(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, `
+	p := testenv.New(t, `
 -- hipbuild.toml --
 [project]
 name = "loader"
@@ -452,7 +452,7 @@ int main(void) {
   if (readlink("/proc/self/exe", self, sizeof self - 1) < 0 || chdir(dirname(self))) return 1;
   return access("module.co", R_OK) ? 2 : access("../code/module.index", R_OK) ? 3 : 0;
 }
-`, harness.SharedCache())
+`, testenv.SharedCache())
 	p.Build("loader")
 	require.NoError(t, os.Rename(p.Path("build/release/bin/loader"), p.Path("loader")))
 	p.MustRun("clean")

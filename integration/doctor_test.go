@@ -5,12 +5,12 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/hipbuild/hipbuild/integration/harness"
+	"github.com/hipbuild/hipbuild/internal/testenv"
 )
 
 func TestDoctorOnAWorkingMachine(t *testing.T) {
 	t.Parallel()
-	report := harness.New(t, "").MustRun("doctor", "--gpus", "mi300x,h100").Stdout
+	report := testenv.New(t, "").MustRun("doctor", "--gpus", "mi300x,h100").Stdout
 	assert.Regexp(t, `ok +trial .* gfx942\n`, report)
 	assert.Regexp(t, `ok +trial .* sm_90\n`, report)
 	assert.Regexp(t, `warning +runtime +HIP 5\.2\S+ can build for gfx942, but not run on it`, report)

@@ -8,22 +8,22 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/hipbuild/hipbuild/integration/harness"
+	"github.com/hipbuild/hipbuild/internal/testenv"
 )
 
 func TestExampleMD(t *testing.T) {
 	t.Parallel()
-	p := harness.FromDir(t, harness.Repository("examples", "md"), harness.SharedCache())
+	p := testenv.FromDir(t, testenv.Repository("examples", "md"), testenv.SharedCache())
 	report := p.Build()
 	assert.Equal(t, map[string][]string{"amd": {"gfx90a"}, "nvidia": {"sm_80"}}, report.Archs)
 	assert.Zero(t, report.Counts.WholeDriver)
 	p.MustRun("verify", "build/release/bin/md", "--gpus", "mi210,a100,h100")
 
 	const kernel = "_ZN2md12force_kernelEPKNS_3VecEidPS0_Pd"
-	amd := harness.Disassembly(t, p.Path("build/release/amd/bin/md"))["gfx90a"][kernel]
+	amd := testenv.Disassembly(t, p.Path("build/release/amd/bin/md"))["gfx90a"][kernel]
 	assert.Contains(t, amd, "global_atomic_add_f64", "the path for gfx90a")
 	assert.NotContains(t, amd, "s_swappc", "calls across files are inlined")
-	nvidia := harness.Disassembly(t, p.Path("build/release/nvidia/bin/md"))["sm_80"][kernel]
+	nvidia := testenv.Disassembly(t, p.Path("build/release/nvidia/bin/md"))["sm_80"][kernel]
 	assert.Contains(t, nvidia, "SHFL.DOWN", "add_to_total is inlined")
 
 	// The crystal's energy is a sum over the four shells of neighbours inside the cutoff.

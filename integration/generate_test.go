@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/hipbuild/hipbuild/integration/harness"
+	"github.com/hipbuild/hipbuild/internal/testenv"
 )
 
 // generatedProject makes a source with a tool of its own, from a table that a script makes.
@@ -56,7 +56,7 @@ int main(void) { printf("%d", sum); }
 
 func TestGeneratorsRunAgainExactlyWhenTheirInputsChange(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, generatedProject)
+	p := testenv.New(t, generatedProject)
 	sum := func() string { return p.MustRun("run", "app").Stdout }
 	assert.Equal(t, "3", sum())
 	assert.True(t, p.Build("app").UpToDate)
@@ -82,9 +82,9 @@ func TestGeneratorsRunAgainExactlyWhenTheirInputsChange(t *testing.T) {
 
 func TestASecondCheckoutTakesGeneratedFilesFromTheCache(t *testing.T) {
 	t.Parallel()
-	first := harness.New(t, generatedProject)
+	first := testenv.New(t, generatedProject)
 	first.Build()
-	second := harness.New(t, generatedProject, harness.CacheOf(first))
+	second := testenv.New(t, generatedProject, testenv.CacheOf(first))
 
 	report := second.Build("--build-dir", "elsewhere")
 	assert.Empty(t, report.Ran())
@@ -118,7 +118,7 @@ int main(void) { printf("%s", VERSION); }
 
 func TestAnAlwaysGeneratorRebuildsOnlyWhenItsOutputChanges(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, versionProject)
+	p := testenv.New(t, versionProject)
 	p.MustExec("git", "init", "--quiet")
 	release := func(tag string) {
 		p.MustExec("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", "commit", "--quiet", "--allow-empty", "-m", tag)
@@ -137,7 +137,7 @@ func TestAnAlwaysGeneratorRebuildsOnlyWhenItsOutputChanges(t *testing.T) {
 
 func TestAGeneratorThatMisbehavesIsAClearError(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, generatedProject)
+	p := testenv.New(t, generatedProject)
 	p.Build("numbers")
 
 	p.Write("numbers.sh", "echo cannot count >&2; exit 3\n")
@@ -166,7 +166,7 @@ func TestAGeneratorThatMisbehavesIsAClearError(t *testing.T) {
 
 func TestAPythonScriptMakesAGPUSource(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, `
+	p := testenv.New(t, `
 -- hipbuild.toml --
 [project]
 name = "ported"
@@ -188,9 +188,9 @@ open(sys.argv[2], "w").write(text)
 #include <cuda_runtime.h>
 extern "C" __global__ void fill(int *out) { *out = 1; }
 int main() { return cudaDeviceSynchronize(); }
-`, harness.SharedCache())
+`, testenv.SharedCache())
 
 	p.MustRun("plan")
 	assert.Zero(t, p.Build().Counts.WholeDriver)
-	assert.Contains(t, harness.MachineCode(t, p.Path("build/release/bin/ported"))["gfx90a"], "fill")
+	assert.Contains(t, testenv.MachineCode(t, p.Path("build/release/bin/ported"))["gfx90a"], "fill")
 }

@@ -8,21 +8,21 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/hipbuild/hipbuild/integration/harness"
+	"github.com/hipbuild/hipbuild/internal/testenv"
 )
 
 // gpusNone hides whatever GPUs the machine under the tests has.
-func gpusNone(t *testing.T) harness.Option {
-	return harness.Env("HIPBUILD_PROBE_ROOT="+t.TempDir(), "CUDA_VISIBLE_DEVICES=")
+func gpusNone(t *testing.T) testenv.Option {
+	return testenv.Env("HIPBUILD_PROBE_ROOT="+t.TempDir(), "CUDA_VISIBLE_DEVICES=")
 }
 
 func TestProbeTellsFlagsThatCompileAndLink(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, `-- a.hip --
+	p := testenv.New(t, `-- a.hip --
 #include <hip/hip_runtime.h>
 __global__ void k(int* p) { __syncthreads(); *p = 1; }
 int main() { k<<<1, 1>>>(nullptr); }
-`, harness.SharedCache(), gpusNone(t))
+`, testenv.SharedCache(), gpusNone(t))
 	var found struct {
 		GPUs       json.RawMessage
 		Toolchains map[string]struct {
@@ -77,7 +77,7 @@ __global__ void plain(int* p) {
 
 func TestNonsenseAndAbsentGPUsAreRefusedBeforeAnyCompile(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, gpusProject, harness.SharedCache(), gpusNone(t))
+	p := testenv.New(t, gpusProject, testenv.SharedCache(), gpusNone(t))
 	for gpus, why := range map[string]string{
 		"native":               "--gpus mi210,a100",
 		"gfx0":                 `unknown GPU "gfx0"`,
@@ -94,7 +94,7 @@ func TestNonsenseAndAbsentGPUsAreRefusedBeforeAnyCompile(t *testing.T) {
 
 func TestDeviceFactsReachOnlyThePassesThatAsk(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, gpusProject)
+	p := testenv.New(t, gpusProject)
 	frontEnds := func(gpus string) (passes []string) {
 		for _, a := range p.Build("--gpus", gpus).Ran("front-end") {
 			passes = append(passes, a.Subject+" "+a.Arch)
@@ -107,14 +107,14 @@ func TestDeviceFactsReachOnlyThePassesThatAsk(t *testing.T) {
 
 	p.MustExec("ar", "x", "build/release/amd/lib/libfacts.a")
 	objects := p.MustExec("sh", "-c", "printf %s *asks*.o").Stdout
-	code := harness.Disassembly(t, p.Path(objects))
+	code := testenv.Disassembly(t, p.Path(objects))
 	assert.Contains(t, code["gfx90a"]["_Z5unitsPi"], "0x123454d") // 77
 	assert.Contains(t, code["gfx908"]["_Z5unitsPi"], "0x1234578") // 120
 }
 
 func TestPlanTellsOfTheJITAndSPIRVWarnsOfArchMacros(t *testing.T) {
 	t.Parallel()
-	r := harness.New(t, gpusProject, harness.SharedCache()).MustRun("plan", "--gpus", "mi210,amdgcnspirv")
+	r := testenv.New(t, gpusProject, testenv.SharedCache()).MustRun("plan", "--gpus", "mi210,amdgcnspirv")
 	assert.Contains(t, r.Stdout, "AMD Instinct MI210 (gfx90a): native code")
 	assert.Regexp(t, `gfx942.*: a JIT at first launch \(amdgcnspirv\)`, r.Stdout)
 	assert.Contains(t, r.Stderr, "plain.hip:3: __GFX9__ does not describe the GPU")

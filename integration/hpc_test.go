@@ -9,16 +9,16 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/hipbuild/hipbuild/integration/harness"
+	"github.com/hipbuild/hipbuild/internal/testenv"
 )
 
-func vendorProgram(p *harness.Project, vendor, name string) string {
+func vendorProgram(p *testenv.Project, vendor, name string) string {
 	return p.Path("build/release", vendor, "bin", name)
 }
 
 func TestOptionsAddSourcesAndValues(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, `
+	p := testenv.New(t, `
 -- hipbuild.toml --
 [project]
 name = "opts"
@@ -41,7 +41,7 @@ int main(void) { printf("order %d", ORDER); }
 -- timers.c --
 #include <stdio.h>
 __attribute__((constructor)) static void start(void) { printf("timed, "); }
-`, harness.SharedCache())
+`, testenv.SharedCache())
 
 	assert.Equal(t, "order 4", p.MustRun("run").Stdout)
 	assert.Equal(t, "timed, order 6", p.MustRun("run", "--option", "timers=true", "--option", "order=6").Stdout)
@@ -54,7 +54,7 @@ __attribute__((constructor)) static void start(void) { printf("timed, "); }
 }
 
 // installModule builds a library as a site would install it, and returns the variables of its environment module.
-func installModule(p *harness.Project, name string, version int) []string {
+func installModule(p *testenv.Project, name string, version int) []string {
 	p.Write(name+"/include/fft.h", fmt.Sprintf("#define FFT_HEADER %d\nint fft_version(void);\n", version))
 	p.Write(name+"/fft.c", fmt.Sprintf("int fft_version(void) { return %d; }\n", version))
 	p.Write(name+"/lib/pkgconfig/fft.pc", fmt.Sprintf("prefix=%s\nName: fft\nDescription: test\nVersion: %d\n"+
@@ -80,16 +80,16 @@ sources = ["main.c"]
 
 func TestTwoEnvironmentsKeepTwoBuildFolders(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, moduleUser+`includes = ["${env:FFT_ROOT}/include"]
+	p := testenv.New(t, moduleUser+`includes = ["${env:FFT_ROOT}/include"]
 lib-dirs = ["${env:FFT_ROOT}/lib"]
 libs = ["fft"]
 flags = ["${env:SITE_FLAGS}"]
-`, harness.SharedCache())
+`, testenv.SharedCache())
 	result := p.Run("build")
 	assert.Equal(t, 2, result.Exit)
 	assert.Regexp(t, `hipbuild.toml:\d+:\d+: .*(FFT_ROOT|SITE_FLAGS)`, result.Stderr)
 
-	site := harness.FromMap(t, nil)
+	site := testenv.FromMap(t, nil)
 	old, current := p.For(t), p.For(t)
 	old.Env = append(installModule(site, "fft-1", 1), "SITE_FLAGS=-Wall -DEXTRA=5")
 	current.Env = append(installModule(site, "fft-2", 2), "SITE_FLAGS=-DEXTRA=6")
@@ -101,8 +101,8 @@ flags = ["${env:SITE_FLAGS}"]
 
 func TestPackagesFollowTheirPkgConfigFiles(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, moduleUser+"packages = [\"fft >= 2\"]\n", harness.SharedCache())
-	site := harness.FromMap(t, nil)
+	p := testenv.New(t, moduleUser+"packages = [\"fft >= 2\"]\n", testenv.SharedCache())
+	site := testenv.FromMap(t, nil)
 	p.Env = installModule(site, "fft-1", 1)
 	result := p.Run("build")
 	assert.Equal(t, 2, result.Exit)
@@ -128,7 +128,7 @@ func TestFlagVariablesReachTheirLanguages(t *testing.T) {
 #endif
 #define SEEN FROM_CPP FROM_C FROM_CXX FROM_HIP
 `
-	p := harness.New(t, `
+	p := testenv.New(t, `
 -- hipbuild.toml --
 [project]
 name = "flags"
@@ -151,7 +151,7 @@ const char *host = SEEN;
 -- gpu.hip --
 #include "seen.h"
 const char *gpu = SEEN;
-`, harness.SharedCache(), harness.Env(`CPPFLAGS=-DFROM_CPP='"a b"'`, `CFLAGS=-DFROM_C=\"c\"`, `CXXFLAGS=-DFROM_CXX=\"x\"`,
+`, testenv.SharedCache(), testenv.Env(`CPPFLAGS=-DFROM_CPP='"a b"'`, `CFLAGS=-DFROM_C=\"c\"`, `CXXFLAGS=-DFROM_CXX=\"x\"`,
 		`HIPFLAGS=-DFROM_HIP=\"h\"`, "LDFLAGS=-Wl,--defsym=linked=real"))
 
 	assert.Equal(t, "a bc--|a b-x-|a b--h|ld", p.MustRun("run").Stdout)
@@ -194,12 +194,12 @@ defines = ["MPICH_SKIP_MPICXX"]
 openmp = true
 `
 
-func assertTwoRanksStart(t *testing.T, p *harness.Project) {
+func assertTwoRanksStart(t *testing.T, p *testenv.Project) {
 	t.Helper()
 	assert.Zero(t, p.Build().Counts.WholeDriver)
 	for vendor, arch := range map[string]string{"amd": "gfx90a", "nvidia": "sm_80"} {
-		assert.Contains(t, harness.MachineCode(t, vendorProgram(p, vendor, "ranks"))[arch], "fill")
-		result := p.MustExec(harness.Tool(t, "mpirun.mpich"), "-launcher", "fork", "-n", "2",
+		assert.Contains(t, testenv.MachineCode(t, vendorProgram(p, vendor, "ranks"))[arch], "fill")
+		result := p.MustExec(testenv.Tool(t, "mpirun.mpich"), "-launcher", "fork", "-n", "2",
 			"-env", "HIPBUILD_VENDOR", vendor, p.Path("build/release/bin/ranks"))
 		assert.Equal(t, "6 threads", result.Stdout, vendor)
 	}
@@ -207,18 +207,18 @@ func assertTwoRanksStart(t *testing.T, p *harness.Project) {
 
 func TestMPIThroughPkgConfigWithOpenMP(t *testing.T) {
 	t.Parallel()
-	assertTwoRanksStart(t, harness.New(t, ranksProject+"packages = [\"mpich\"]\n", harness.SharedCache()))
+	assertTwoRanksStart(t, testenv.New(t, ranksProject+"packages = [\"mpich\"]\n", testenv.SharedCache()))
 }
 
 func TestAnMPIWrapperAsTheCompiler(t *testing.T) {
 	t.Parallel()
-	wrapper := harness.Tool(t, "mpicxx.mpich")
-	p := harness.New(t, ranksProject+fmt.Sprintf(`
+	wrapper := testenv.Tool(t, "mpicxx.mpich")
+	p := testenv.New(t, ranksProject+fmt.Sprintf(`
 [toolchain.amd]
 compiler = %q
 [toolchain.nvidia]
 host-compiler = %[1]q
-`, wrapper), harness.SharedCache(), harness.Env("MPICH_CXX="+harness.LLVMTool(t, 19, "clang++")))
+`, wrapper), testenv.SharedCache(), testenv.Env("MPICH_CXX="+testenv.LLVMTool(t, 19, "clang++")))
 	assertTwoRanksStart(t, p)
 }
 
@@ -244,9 +244,9 @@ rdc = true
 
 func TestALegacyRDCArchiveLinksOnceItsDriverIsNamed(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, prebuiltProject+"libs = [\"twice\"]\nlib-dirs = [\"kokkos\"]\n", harness.Clang(19))
+	p := testenv.New(t, prebuiltProject+"libs = [\"twice\"]\nlib-dirs = [\"kokkos\"]\n", testenv.Clang(19))
 	p.Write("kokkos/README", "")
-	p.MustExec(harness.LLVMTool(t, 19, "clang++"), "-x", "hip", "-nogpuinc", "-nogpulib", "-O3", "-fgpu-rdc", "--no-offload-new-driver",
+	p.MustExec(testenv.LLVMTool(t, 19, "clang++"), "-x", "hip", "-nogpuinc", "-nogpulib", "-O3", "-fgpu-rdc", "--no-offload-new-driver",
 		"--offload-arch=gfx90a", "--offload-arch=gfx908", "-c", "twice.hip")
 	p.MustExec("ar", "rcs", "kokkos/libtwice.a", "twice.o")
 
@@ -262,7 +262,7 @@ func TestALegacyRDCArchiveLinksOnceItsDriverIsNamed(t *testing.T) {
 	for _, action := range report.Ran("front-end", "back-end", "device-link") {
 		assert.NotEqual(t, "gfx90a", action.Arch, "%+v", action)
 	}
-	code := harness.MachineCode(t, vendorProgram(p, "amd", "user"))
+	code := testenv.MachineCode(t, vendorProgram(p, "amd", "user"))
 	assert.Contains(t, code["gfx90a"], "apply")
 	assert.Contains(t, code["gfx908"], "apply")
 
@@ -276,13 +276,13 @@ func TestAPrebuiltRDCArchiveLinksByPath(t *testing.T) {
 	for vendor, c := range map[string]struct{ arch, missing string }{"amd": {"gfx90a", "gfx908"}, "nvidia": {"sm_80", "sm_75"}} {
 		t.Run(vendor, func(t *testing.T) {
 			t.Parallel()
-			library := harness.New(t, prebuiltProject+"[target.twice]\nkind = \"static\"\nsources = [\"twice.hip\"]\nrdc = true\n", harness.SharedCache())
+			library := testenv.New(t, prebuiltProject+"[target.twice]\nkind = \"static\"\nsources = [\"twice.hip\"]\nrdc = true\n", testenv.SharedCache())
 			archive := library.Path("build/release", vendor, "lib/libtwice.a")
-			p := harness.New(t, prebuiltProject+fmt.Sprintf("libs = [%q]\n", archive), harness.SharedCache())
+			p := testenv.New(t, prebuiltProject+fmt.Sprintf("libs = [%q]\n", archive), testenv.SharedCache())
 			kernels := func() map[string]string {
 				library.Build("twice", "--gpus", c.arch)
 				assert.Zero(t, p.Build("--gpus", c.arch).Counts.WholeDriver)
-				return harness.MachineCode(t, vendorProgram(p, vendor, "user"))[c.arch]
+				return testenv.MachineCode(t, vendorProgram(p, vendor, "user"))[c.arch]
 			}
 			before := kernels()
 			assert.Contains(t, before, "apply")
@@ -299,7 +299,7 @@ func TestAPrebuiltRDCArchiveLinksByPath(t *testing.T) {
 func TestCompressShrinksDeviceCode(t *testing.T) {
 	t.Parallel()
 	for vendor, arch := range map[string]string{"amd": "gfx90a", "nvidia": "sm_80"} {
-		p := harness.New(t, `
+		p := testenv.New(t, `
 -- table.hip --
 #include <hip/hip_runtime.h>
 __device__ int table[1 << 18] = {1};
@@ -311,7 +311,7 @@ name = "table"
 [target.table]
 kind = "executable"
 sources = ["table.hip"]
-`, harness.SharedCache(), harness.Env("HIPBUILD_GPUS="+arch))
+`, testenv.SharedCache(), testenv.Env("HIPBUILD_GPUS="+arch))
 		program := filepath.Join("build/release", vendor, "bin/table")
 		p.Build()
 		plain := len(p.Read(program))
@@ -324,7 +324,7 @@ sources = ["table.hip"]
 
 func TestFortranLinksASealedArchive(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, `
+	p := testenv.New(t, `
 -- hipbuild.toml --
 [project]
 name = "solver"
@@ -363,17 +363,17 @@ program main
   end interface
   print '(i0)', solve(21)
 end program
-`, harness.SharedCache())
+`, testenv.SharedCache())
 	p.Build()
 
 	for vendor, c := range map[string]struct{ arch, gpu, runtime string }{
-		"amd":    {"gfx90a", "mi210", "-L" + harness.AMD(t, 19).LibDir + " -lamdhip64"},
-		"nvidia": {"sm_80", "a100", "-L" + harness.NVIDIA(t, 12).LibDir + " -lcudart_static"},
+		"amd":    {"gfx90a", "mi210", "-L" + testenv.AMD(t, 19).LibDir + " -lamdhip64"},
+		"nvidia": {"sm_80", "a100", "-L" + testenv.NVIDIA(t, 12).LibDir + " -lcudart_static"},
 	} {
 		args := []string{"main.f90", "-o", vendor, filepath.Join("build/release", vendor, "lib/libsolver.a"), "-lstdc++"}
-		p.MustExec(harness.Tool(t, "gfortran"), append(args, strings.Fields(c.runtime)...)...)
+		p.MustExec(testenv.Tool(t, "gfortran"), append(args, strings.Fields(c.runtime)...)...)
 		assert.Equal(t, "42\n", p.MustExec(p.Path(vendor)).Stdout)
-		assert.Contains(t, harness.MachineCode(t, p.Path(vendor))[c.arch], "apply")
+		assert.Contains(t, testenv.MachineCode(t, p.Path(vendor))[c.arch], "apply")
 		p.MustRun("verify", vendor, "--gpus", c.gpu)
 	}
 }
@@ -381,7 +381,7 @@ end program
 func TestPrebuiltSharedLibrariesInTheProjectTravelWithTheOneFileProgram(t *testing.T) {
 	t.Parallel()
 	for _, libs := range []string{`libs = ["third/lib/libfft.so"]`, "libs = [\"fft\"]\nlib-dirs = [\"third/lib\"]"} {
-		p := harness.New(t, moduleUser+"includes = [\"third/include\"]\ndefines = [\"EXTRA=0\"]\n"+libs+"\n", harness.SharedCache())
+		p := testenv.New(t, moduleUser+"includes = [\"third/include\"]\ndefines = [\"EXTRA=0\"]\n"+libs+"\n", testenv.SharedCache())
 		installModule(p, "third", 3)
 		p.Build("--gpus", "mi210,a100")
 		for _, vendor := range []string{"amd", "nvidia"} {

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/hipbuild/hipbuild/integration/harness"
+	"github.com/hipbuild/hipbuild/internal/testenv"
 )
 
 const installProject = `
@@ -79,7 +79,7 @@ int main(int argc, char**) { return argc > 1 ? std::puts(GREETING) < 0 : std::pr
 
 func TestInstallIsRelocatableAndServesPlainCMake(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, installProject, harness.SharedCache())
+	p := testenv.New(t, installProject, testenv.SharedCache())
 	for _, name := range []string{"add.hip", "twice.hip", "kernel.hip", "main.cpp"} {
 		source, err := os.ReadFile(filepath.Join("testdata", "cmake", name))
 		require.NoError(t, err)
@@ -102,7 +102,7 @@ func TestInstallIsRelocatableAndServesPlainCMake(t *testing.T) {
 	assert.NotContains(t, p.Read("moved prefix/lib/cmake/Twelve/twelve-amd.cmake"), p.Dir)
 
 	// The user's build has no launcher and no toolchain file: only what it takes to find HIP on this machine.
-	amd, nvidia := harness.AMD(t, 19), harness.NVIDIA(t, 12)
+	amd, nvidia := testenv.AMD(t, 19), testenv.NVIDIA(t, 12)
 	p.Write("rocm/lib/cmake/hip-lang/hip-lang-config.cmake", "add_library(hip-lang::device INTERFACE IMPORTED GLOBAL)\nset(_CMAKE_HIP_DEVICE_RUNTIME_TARGET hip-lang::device)\n")
 	for _, c := range []struct {
 		gpu, arch string
@@ -114,14 +114,14 @@ func TestInstallIsRelocatableAndServesPlainCMake(t *testing.T) {
 			"-DCMAKE_HIP_FLAGS=" + strings.Join(nvidia.Flags, " "), "-DCMAKE_HIP_COMPILER_ROCM_ROOT=" + p.Path("rocm")}},
 	} {
 		t.Run(c.gpu, func(t *testing.T) {
-			p, cmake := p.For(t), harness.PrefixTool(t, "tools", "cmake")
+			p, cmake := p.For(t), testenv.PrefixTool(t, "tools", "cmake")
 			p.MustExec(cmake, append(c.args, "-S", "user", "-B", c.gpu, "-DCMAKE_BUILD_TYPE=Release", "-DCMAKE_PREFIX_PATH="+prefix)...)
 			p.MustExec(cmake, "--build", c.gpu)
 			for _, program := range []string{"plain_main", "own_kernel", "dynamic"} {
 				p.MustRun("verify", p.Path(c.gpu, program), "--gpus", c.gpu)
 				assert.Equal(t, "a b; <c>\n", p.MustExec(p.Path(c.gpu, program), "--no-gpu").Stdout)
 			}
-			assert.Contains(t, harness.MachineCode(t, p.Path(c.gpu, "plain_main"))[c.arch], "twelve")
+			assert.Contains(t, testenv.MachineCode(t, p.Path(c.gpu, "plain_main"))[c.arch], "twelve")
 		})
 	}
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/hipbuild/hipbuild/integration/harness"
+	"github.com/hipbuild/hipbuild/internal/testenv"
 )
 
 const jitProject = `-- hipbuild.toml --
@@ -66,36 +66,36 @@ int main(int argc, char** argv) {
 `
 
 type jitFixture struct {
-	*harness.Project
+	*testenv.Project
 	t       *testing.T
 	library string
 }
 
-func newJITFixture(t *testing.T, options ...harness.Option) jitFixture {
+func newJITFixture(t *testing.T, options ...testenv.Option) jitFixture {
 	library := filepath.Join(t.TempDir(), "library")
-	options = append(options, harness.SharedCache(), harness.Env("HIPBUILD_JIT_DIR="+library))
-	return jitFixture{harness.New(t, jitProject, options...), t, library}
+	options = append(options, testenv.SharedCache(), testenv.Env("HIPBUILD_JIT_DIR="+library))
+	return jitFixture{testenv.New(t, jitProject, options...), t, library}
 }
 
 func (f jitFixture) command(mode string, args ...string) *exec.Cmd {
-	cmd := f.Command(harness.Binary(f.t), append([]string{"jit", "get", "k"}, args...)...)
+	cmd := f.Command(testenv.Binary(f.t), append([]string{"jit", "get", "k"}, args...)...)
 	cmd.Env = append(cmd.Env, "HIPBUILD_JIT="+mode)
 	return cmd
 }
 
-func (f jitFixture) try(mode string, args ...string) harness.Result {
-	return harness.Exec(f.t, f.command(mode, args...))
+func (f jitFixture) try(mode string, args ...string) testenv.Result {
+	return testenv.Exec(f.t, f.command(mode, args...))
 }
 
 func (f jitFixture) get(mode string, args ...string) string {
 	f.t.Helper()
-	return strings.TrimSuffix(harness.MustExec(f.t, f.command(mode, args...)).Stdout, "\n")
+	return strings.TrimSuffix(testenv.MustExec(f.t, f.command(mode, args...)).Stdout, "\n")
 }
 
 // stores checks the constant that a code object's kernel was compiled with.
 func (f jitFixture) stores(path, arch, constant string) {
 	f.t.Helper()
-	assert.Contains(f.t, harness.Disassembly(f.t, path)[arch]["k"], constant)
+	assert.Contains(f.t, testenv.Disassembly(f.t, path)[arch]["k"], constant)
 }
 
 func TestJITModesAndStaleness(t *testing.T) {
@@ -113,7 +113,7 @@ func TestJITModesAndStaleness(t *testing.T) {
 	assert.Equal(t, code+"/k-gfx10-3-generic.hsaco", f.get("0", "--gpu", "rx6800"))
 	for _, args := range [][]string{{"--gpu", "mi100"}, {"--gpu", "mi210", "--set", "TILE=9"}} {
 		miss := f.try("yes", args...)
-		assert.Equal(t, harness.Result{Exit: 1, Stderr: miss.Stderr}, miss)
+		assert.Equal(t, testenv.Result{Exit: 1, Stderr: miss.Stderr}, miss)
 		assert.Contains(t, miss.Stderr, "set HIPBUILD_JIT=1")
 	}
 	for _, set := range []string{"TILE=1 -O0", "TILE=$(touch x)", "TILE=../x", "TYLE=1", "-O0"} {
@@ -124,10 +124,10 @@ func TestJITModesAndStaleness(t *testing.T) {
 	// The library's variant is the build's, and a header that the build never read is at hand.
 	own := f.get("2", "--gpu", "mi210")
 	assert.Equal(t, f.library, filepath.Dir(own))
-	assert.Equal(t, harness.MachineCode(t, code+"/k-gfx90a.hsaco"), harness.MachineCode(t, own))
+	assert.Equal(t, testenv.MachineCode(t, code+"/k-gfx90a.hsaco"), testenv.MachineCode(t, own))
 	large := f.get("1", "--gpu", "mi210", "--set", "TILE=9")
 	f.stores(large, "gfx90a", "0x7654319")
-	assert.Equal(t, harness.Result{Stdout: large + "\n"}, f.try("1", "--gpu", "mi210", "--set", "TILE=9"))
+	assert.Equal(t, testenv.Result{Stdout: large + "\n"}, f.try("1", "--gpu", "mi210", "--set", "TILE=9"))
 
 	// A variant that fails is not published, and a damaged one is made again.
 	for tile, why := range map[string]string{"TILE=4": "four is broken", "TILE=5": `lacks the kernel "k"`} {
@@ -213,16 +213,16 @@ func TestAnInstalledTargetMakesVariantsWithoutItsProject(t *testing.T) {
 	for _, name := range []string{"hipbuild.toml", "src", "include", "build"} {
 		f.Remove(name)
 	}
-	find := func(path string, args ...string) harness.Result {
+	find := func(path string, args ...string) testenv.Result {
 		cmd := f.Command(filepath.Join(prefix, "bin/find"), args...)
 		cmd.Env = append(cmd.Env, "HIPBUILD_JIT=1", "HIPBUILD="+path)
-		return harness.Exec(t, cmd)
+		return testenv.Exec(t, cmd)
 	}
 	assert.Contains(t, find("/absent", "gfx90a:sramecc+:xnack-", "104", "").Stdout, prefix)
 	assert.Contains(t, find("/absent", "gfx908", "120", "TILE=2").Stdout, "cannot start /absent")
 
 	// An arch that the build did not name still gets its `when` table.
-	made := find(harness.Binary(t), "gfx908:sramecc+:xnack-", "120", "TILE=2")
+	made := find(testenv.Binary(t), "gfx908:sramecc+:xnack-", "120", "TILE=2")
 	require.Zero(t, made.Exit, made.Stdout)
 	f.stores(made.Stdout, "gfx908", "0x7654342")
 	assert.Equal(t, made, find("/absent", "gfx908", "120", "TILE=2"))
@@ -233,7 +233,7 @@ func TestAnInstalledTargetMakesVariantsWithoutItsProject(t *testing.T) {
 
 func TestTheTunedWinnerIsBuiltForAnAbsentGPU(t *testing.T) {
 	t.Parallel()
-	f := newJITFixture(t, harness.Env("HIPBUILD_PROBE_ROOT="+t.TempDir()))
+	f := newJITFixture(t, testenv.Env("HIPBUILD_PROBE_ROOT="+t.TempDir()))
 	// There is no GPU here to time on: 3 is the fastest and wrong, and 4 does not compile.
 	f.Write("bench.sh", `#!/bin/sh
 echo "$HIPBUILD_PROBLEM" >>runs
@@ -264,7 +264,7 @@ case $HIPBUILD_PARAM_TILE in 1) echo 0.3;; 2) echo 0.2;; *) echo 0.1; echo "wron
 
 func TestTheGemmExampleBuildsForBothVendors(t *testing.T) {
 	t.Parallel()
-	p := harness.FromDir(t, harness.Repository("examples", "gemm"), harness.SharedCache())
+	p := testenv.FromDir(t, testenv.Repository("examples", "gemm"), testenv.SharedCache())
 	p.Build()
 	variant := func(args ...string) string {
 		return strings.TrimSpace(p.MustRun(append([]string{"jit", "get", "gemm", "--gpu", "h100"}, args...)...).Stdout)
@@ -273,5 +273,5 @@ func TestTheGemmExampleBuildsForBothVendors(t *testing.T) {
 	assert.Equal(t, variant("--set", "DEPTH=32", "--set", "TILE=128"), winner, "as gemm.tuning.jsonl has it")
 	assert.NotEqual(t, variant(), winner)
 	p.MustRun("verify", winner, "--gpus", "h100")
-	assert.Contains(t, harness.MachineCode(t, p.Path("build/release/amd/code/gemm-gfx90a.hsaco"))["gfx90a"], "gemm")
+	assert.Contains(t, testenv.MachineCode(t, p.Path("build/release/amd/code/gemm-gfx90a.hsaco"))["gfx90a"], "gemm")
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/hipbuild/hipbuild/integration/harness"
+	"github.com/hipbuild/hipbuild/internal/testenv"
 )
 
 func launchLine(prefix []string, rest string) []string {
@@ -17,7 +17,7 @@ func launchLine(prefix []string, rest string) []string {
 
 func TestLaunchMendsMakesMissedRebuild(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, `
+	p := testenv.New(t, `
 -- Makefile --
 a.o: a.hip
 	hipbuild launch --explain $(CXX) -O2 -Wall -MMD -MP -c a.hip
@@ -38,18 +38,18 @@ __attribute__((device)) int (*entry)() = f;
 	said := build()
 	assert.Equal(t, 1, strings.Count(said, "warning: unused variable"), said)
 	assert.Contains(t, said, "a.hip (gfx90a, gfx942, host):")
-	before := harness.MachineCode(t, p.Path("a.o"))
+	before := testenv.MachineCode(t, p.Path("a.o"))
 
 	p.Write("cdna3.h", "#define N 3\n")
 	p.MustExec("touch", "-d", "1 minute ago", "a.o", "a.hip")
 	said = build()
 	assert.Contains(t, said, "(gfx942): cdna3.h")
 	assert.NotContains(t, said, "(gfx90a):")
-	after := harness.MachineCode(t, p.Path("a.o"))
+	after := testenv.MachineCode(t, p.Path("a.o"))
 	assert.Equal(t, before["gfx90a"], after["gfx90a"])
 	assert.NotEqual(t, before["gfx942"], after["gfx942"])
 	p.MustExec(clang[0], launchLine(clang[1:], "-O2 -c a.hip -o stock.o")...)
-	assert.Equal(t, harness.MachineCode(t, p.Path("stock.o")), after)
+	assert.Equal(t, testenv.MachineCode(t, p.Path("stock.o")), after)
 
 	// A hit, too, must leave the object newer than what made make ask for it.
 	p.MustExec("touch", "-d", "1 second ago", "a.hip", "cdna3.h")
@@ -73,12 +73,12 @@ int main(int argc, char**) { if (argc > 1) kernel<<<1, 1>>>(nullptr); }
 
 func TestLaunchLinksRDCAndLTOFromAnArchive(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, launchRDCFiles, harness.SharedCache())
-	tc := harness.AMD(t, 19)
+	p := testenv.New(t, launchRDCFiles, testenv.SharedCache())
+	tc := testenv.AMD(t, 19)
 	clang := slices.Concat([]string{tc.Compiler}, tc.Flags, strings.Fields("-O3 --offload-arch=gfx90a -fgpu-rdc -flto"))
 	launched(p, launchLine(clang, "-nogpuinc -c add.hip twice.hip")...)
 	launched(p, launchLine(clang, "-c main.hip")...)
-	p.MustExec(harness.LLVMTool(t, 19, "llvm-ar"), "rcs", "libfuncs.a", "add.o", "twice.o")
+	p.MustExec(testenv.LLVMTool(t, 19, "llvm-ar"), "rcs", "libfuncs.a", "add.o", "twice.o")
 	for libraries, cached := range map[string]bool{
 		"-L. -lfuncs": true,
 		"-Wl,--whole-archive libfuncs.a -Wl,--no-whole-archive": true,
@@ -86,7 +86,7 @@ func TestLaunchLinksRDCAndLTOFromAnArchive(t *testing.T) {
 	} {
 		link := launchLine(clang, "--hip-link -fuse-ld=lld main.o -o app "+libraries)
 		assert.Equal(t, !cached, strings.Contains(launched(p, link...), "not cached"), libraries)
-		kernel := harness.Disassembly(t, p.Path("app"))["gfx90a"]["kernel"]
+		kernel := testenv.Disassembly(t, p.Path("app"))["gfx90a"]["kernel"]
 		require.NotEmpty(t, kernel, libraries)
 		assert.NotContains(t, kernel, "s_swappc", libraries)
 		p.MustExec("./app")
@@ -99,7 +99,7 @@ func TestLaunchLinksRDCAndLTOFromAnArchive(t *testing.T) {
 func TestLaunchKeepsTheOffloadDriverAskedFor(t *testing.T) {
 	t.Parallel()
 	for flags, section := range map[string]string{"": "__CLANG_OFFLOAD_BUNDLE__", "--offload-new-driver": ".llvm.offloading"} {
-		p := harness.New(t, launchRDCFiles)
+		p := testenv.New(t, launchRDCFiles)
 		p.Write("k.hip", "__attribute__((device)) int add(int), (*entry)(int) = add;\n")
 		clang := launchLine(launchBareClang(t, "gfx90a,gfx1030"), "-O2 -fPIC -fgpu-rdc "+flags)
 		launched(p, launchLine(clang, "-c add.hip k.hip")...)
@@ -109,10 +109,10 @@ func TestLaunchKeepsTheOffloadDriverAskedFor(t *testing.T) {
 		assert.Contains(t, said, "device-link lib.so (gfx1030)")
 
 		p.MustExec(clang[0], launchLine(clang[1:], "-shared add.hip k.hip -o stock.so")...)
-		want := harness.MachineCode(t, p.Path("stock.so"))
-		assert.Equal(t, want, harness.MachineCode(t, p.Path("lib.so")))
+		want := testenv.MachineCode(t, p.Path("stock.so"))
+		assert.Equal(t, want, testenv.MachineCode(t, p.Path("lib.so")))
 		assert.NotContains(t, launched(p, launchLine(clang, "-shared add.hip k.hip -o once.so")...), "not cached")
-		assert.Equal(t, want, harness.MachineCode(t, p.Path("once.so")))
+		assert.Equal(t, want, testenv.MachineCode(t, p.Path("once.so")))
 		assert.Empty(t, launched(p, launchLine(clang, "-shared add.hip k.hip -o once.so")...))
 	}
 }
@@ -120,7 +120,7 @@ func TestLaunchKeepsTheOffloadDriverAskedFor(t *testing.T) {
 func TestLaunchTellsEqualCommandsInTwoFoldersApart(t *testing.T) {
 	t.Parallel()
 	const source = "static __attribute__((device, used)) int v;\n"
-	p := harness.FromMap(t, map[string]string{"a/x.hip": source, "b/x.hip": source})
+	p := testenv.FromMap(t, map[string]string{"a/x.hip": source, "b/x.hip": source})
 	clang := launchBareClang(t, "gfx90a", "-fPIC", "-fgpu-rdc")
 	for _, folder := range []string{"a", "b"} {
 		p.MustRun(launchLine(append([]string{"-C", folder, "launch"}, clang...), "-c x.hip")...)
@@ -136,11 +136,11 @@ __global__ void scale(float* p, float by) { p[threadIdx.x] *= by; }
 
 func TestLaunchHipcc(t *testing.T) {
 	t.Parallel()
-	p := harness.FromMap(t, map[string]string{"main.cpp": launchKernel + "int main() {}\n"})
-	hipcc := []string{harness.Tool(t, "hipcc"), "--offload-arch=gfx90a"}
+	p := testenv.FromMap(t, map[string]string{"main.cpp": launchKernel + "int main() {}\n"})
+	hipcc := []string{testenv.Tool(t, "hipcc"), "--offload-arch=gfx90a"}
 	assert.Contains(t, launched(p, launchLine(hipcc, "main.cpp -o app")...), "main.cpp (gfx90a)")
 	p.MustExec(hipcc[0], launchLine(hipcc[1:], "-c main.cpp -o stock.o")...)
-	assert.Equal(t, harness.MachineCode(t, p.Path("stock.o")), harness.MachineCode(t, p.Path("app")))
+	assert.Equal(t, testenv.MachineCode(t, p.Path("stock.o")), testenv.MachineCode(t, p.Path("app")))
 	p.MustExec("./app")
 
 	p.Write("v.hip", "__attribute__((device)) int v;\n")
@@ -157,7 +157,7 @@ func TestLaunchHipcc(t *testing.T) {
 
 func TestLaunchNVCC(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, `
+	p := testenv.New(t, `
 -- main.cu --
 #if __CUDA_ARCH__ == 900
 #include "hopper.h"
@@ -166,14 +166,14 @@ __global__ void kernel(int* p) { *p = 5; }
 int main() {}
 -- hopper.h --
 `)
-	nvcc := launchLine([]string{harness.NVIDIA(t, 12).Compiler}, "-gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90")
+	nvcc := launchLine([]string{testenv.NVIDIA(t, 12).Compiler}, "-gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90")
 	compile := launchLine(nvcc, "-MMD -c main.cu")
 	assert.Contains(t, launched(p, compile...), "back-end main.cu (sm_90)")
 	assert.Empty(t, launched(p, compile...))
 	assert.Equal(t, []string{"main.cu", "hopper.h"}, launchDepfile(t, p, "main.d"))
 	assert.NotContains(t, launched(p, launchLine(nvcc, "main.o -o app")...), "not cached")
 	p.MustExec(nvcc[0], launchLine(nvcc[1:], "-c main.cu -o stock.o")...)
-	assert.Equal(t, harness.MachineCode(t, p.Path("stock.o"))["sm_90"], harness.MachineCode(t, p.Path("app"))["sm_90"])
+	assert.Equal(t, testenv.MachineCode(t, p.Path("stock.o"))["sm_90"], testenv.MachineCode(t, p.Path("app"))["sm_90"])
 
 	older := p.Run("launch", nvcc[0], "-arch=sm_75", "main.o", "-o", "older")
 	assert.Equal(t, 1, older.Exit)
@@ -182,7 +182,7 @@ int main() {}
 
 func TestLaunchMPIWrapper(t *testing.T) {
 	t.Parallel()
-	p := harness.FromMap(t, map[string]string{"main.cpp": launchKernel + `
+	p := testenv.FromMap(t, map[string]string{"main.cpp": launchKernel + `
 #include <mpi.h>
 #include <stdio.h>
 int main() {
@@ -192,8 +192,8 @@ int main() {
   printf("%d ranks\n", ranks);
   MPI_Finalize();
 }
-`}, harness.SharedCache())
-	amd, nvidia, mpicxx := harness.AMD(t, 19), harness.NVIDIA(t, 12), harness.Tool(t, "mpicxx.mpich")
+`}, testenv.SharedCache())
+	amd, nvidia, mpicxx := testenv.AMD(t, 19), testenv.NVIDIA(t, 12), testenv.Tool(t, "mpicxx.mpich")
 	for arch, c := range map[string]struct {
 		behind  string
 		command []string
@@ -204,18 +204,18 @@ int main() {
 		p.Env = append(p.Env, "MPICH_CXX="+c.behind)
 		said := launched(p, launchLine(c.command, "-DMPICH_SKIP_MPICXX main.cpp -o app")...)
 		assert.Contains(t, said, "main.cpp ("+arch+")")
-		assert.Equal(t, "2 ranks\n2 ranks\n", p.MustExec(harness.Tool(t, "mpirun.mpich"), "-n", "2", "./app").Stdout)
-		assert.Contains(t, harness.MachineCode(t, p.Path("app")), arch)
+		assert.Equal(t, "2 ranks\n2 ranks\n", p.MustExec(testenv.Tool(t, "mpirun.mpich"), "-n", "2", "./app").Stdout)
+		assert.Contains(t, testenv.MachineCode(t, p.Path("app")), arch)
 	}
 }
 
 func TestLaunchersBuildASharedHeaderOnce(t *testing.T) {
 	t.Parallel()
-	p := harness.FromMap(t, map[string]string{
+	p := testenv.FromMap(t, map[string]string{
 		"Makefile": "all: a.o b.o c.o\n%.o: %.hip\n\thipbuild launch --explain $(CXX) -O2 -c $<\n",
 		"a.hip":    launchKernel, "b.hip": launchKernel + "int b;\n", "c.hip": launchKernel + "int c;\n",
 	})
-	tc := harness.AMD(t, 22)
+	tc := testenv.AMD(t, 22)
 	p.MustExec("ln", "-s", tc.Compiler, "amdclang++")
 	said := p.MustExec("make", "-s", "-j3", "CXX=./amdclang++ --offload-arch=gfx90a "+strings.Join(tc.Flags, " ")).Stderr
 	assert.Equal(t, 1, strings.Count(said, "precompile hip/hip_runtime.h (gfx90a)"), said)

@@ -11,24 +11,24 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/hipbuild/hipbuild/integration/harness"
-	"github.com/hipbuild/hipbuild/internal/includes"
+	"github.com/hipbuild/hipbuild/internal/compiler/includes"
+	"github.com/hipbuild/hipbuild/internal/testenv"
 )
 
 // launched runs a command under the launcher, and returns the lines that name
 // the actions that ran, or the reason why the compiler ran instead.
-func launched(p *harness.Project, command ...string) string {
+func launched(p *testenv.Project, command ...string) string {
 	return p.MustRun(append([]string{"launch", "--explain"}, command...)...).Stderr
 }
 
-func launchCounters(t *testing.T, p *harness.Project) map[string]int {
+func launchCounters(t *testing.T, p *testenv.Project) map[string]int {
 	t.Helper()
 	var stats struct{ Counters map[string]int }
 	require.NoError(t, json.Unmarshal([]byte(p.MustRun("cache", "stats", "--json").Stdout), &stats))
 	return stats.Counters
 }
 
-func launchDepfile(t *testing.T, p *harness.Project, name string) []string {
+func launchDepfile(t *testing.T, p *testenv.Project, name string) []string {
 	t.Helper()
 	deps, err := includes.ParseDepfile([]byte(p.Read(name)))
 	require.NoError(t, err)
@@ -51,7 +51,7 @@ int f(void) { return missing; }
 
 func TestLaunchLeavesTheRestToTheCompiler(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, launchHostFiles)
+	p := testenv.New(t, launchHostFiles)
 	p.Write("CMakeFiles/CMakeScratch/try.c", "int x;\n")
 	p.Write("other-cc", "#!/bin/sh\necho \"other $*\"; exit 3\n")
 	for _, line := range []string{
@@ -73,7 +73,7 @@ func TestLaunchLeavesTheRestToTheCompiler(t *testing.T) {
 
 func TestLaunchSpeaksAndWritesAsGCCDoes(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, launchHostFiles)
+	p := testenv.New(t, launchHostFiles)
 	for _, line := range []string{
 		"-Wall -Isecond -c a.c -MMD -MP", "-Isecond -c a.c -MD -MT x -MQ $y -MF a.d -o a.o", "-Isecond -c a.c b.c -Wp,-MMD,a.d -g",
 		"-Isecond -c b.c a.c -MMD",
@@ -102,7 +102,7 @@ func TestLaunchSpeaksAndWritesAsGCCDoes(t *testing.T) {
 
 func TestLaunchNeverRepeatsAStaleResult(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, launchHostFiles)
+	p := testenv.New(t, launchHostFiles)
 	p.Write("cc", "#!/bin/sh\nexec gcc \"$@\" $EXTRA\n")
 	p.Write("flags", "-Ifirst -Isecond")
 	prints := func(want string) {
@@ -149,10 +149,10 @@ func TestLaunchNeverRepeatsAStaleResult(t *testing.T) {
 
 func TestLaunchBaseDirSharesResultsBetweenCheckouts(t *testing.T) {
 	t.Parallel()
-	first := harness.New(t, launchHostFiles)
-	second := harness.New(t, launchHostFiles, harness.CacheOf(first))
+	first := testenv.New(t, launchHostFiles)
+	second := testenv.New(t, launchHostFiles, testenv.CacheOf(first))
 	for _, compiler := range [][]string{{"gcc"}, launchBareClang(t, "gfx90a", "-x", "hip")} {
-		compile := func(p *harness.Project) string {
+		compile := func(p *testenv.Project) string {
 			return launched(p, slices.Concat([]string{"--base-dir", p.Dir}, compiler, []string{"-g", "-I" + p.Path("second"), "-MMD", "-c", p.Path("b.c")})...)
 		}
 		assert.NotEmpty(t, compile(first))
@@ -163,12 +163,12 @@ func TestLaunchBaseDirSharesResultsBetweenCheckouts(t *testing.T) {
 
 // launchBareClang compiles HIP without its headers, which is twenty times quicker.
 func launchBareClang(t *testing.T, archs string, more ...string) []string {
-	return append([]string{harness.AMD(t, 19).Compiler, "-nogpuinc", "-nogpulib", "--offload-arch=" + archs}, more...)
+	return append([]string{testenv.AMD(t, 19).Compiler, "-nogpuinc", "-nogpulib", "--offload-arch=" + archs}, more...)
 }
 
 func TestLaunchersTogetherStayWithinTheCores(t *testing.T) {
 	t.Parallel()
-	p := harness.FromMap(t, map[string]string{
+	p := testenv.FromMap(t, map[string]string{
 		"Makefile": "all: 1.o 2.o 3.o 4.o\n%.o: %.c\n\t$(JOBSERVER)hipbuild launch ./cc -c $< -D$(NAME)\n",
 		// It fails if another compile is running, and is itself a launcher's client.
 		"cc": "#!/bin/sh\ncase \"$*\" in *' -c '*) mkdir busy || exit; sleep 0.1; rmdir busy;; esac\nexec hipbuild launch gcc \"$@\"\n",
@@ -187,11 +187,11 @@ func TestLaunchersTogetherStayWithinTheCores(t *testing.T) {
 func TestLaunchInOddFolders(t *testing.T) {
 	t.Parallel()
 	const odd = "my $dir #1 é"
-	p := harness.FromMap(t, map[string]string{
+	p := testenv.FromMap(t, map[string]string{
 		odd + "/a b.cpp": "#include \"h #.h\"\nint v = V;\n",
 		odd + "/h #.h":   "#define V 1\n",
 		"Makefile":       "a.o:\n\thipbuild launch $(CXX) -MMD -MP -c \"$$SOURCE\" -o a.o\n-include a.d\n",
-	}, harness.Folder(odd))
+	}, testenv.Folder(odd))
 	require.NoError(t, os.Symlink(p.Dir, p.Path("link")))
 	p.Cache = p.Path("cache " + odd)
 	p.Env = append(p.Env, "SOURCE="+p.Path("link", odd, "a b.cpp"))

@@ -8,12 +8,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/hipbuild/hipbuild/integration/harness"
+	"github.com/hipbuild/hipbuild/internal/testenv"
 )
 
 // messagesProject compiles without HIP's headers, which messages do not need.
-func messagesProject(t *testing.T, source string) *harness.Project {
-	return harness.FromMap(t, map[string]string{"a.hip": source, "hipbuild.toml": `
+func messagesProject(t *testing.T, source string) *testenv.Project {
+	return testenv.FromMap(t, map[string]string{"a.hip": source, "hipbuild.toml": `
 [project]
 name = "p"
 gpus = ["gfx90a", "gfx942:xnack-"]
@@ -21,7 +21,7 @@ gpus = ["gfx90a", "gfx942:xnack-"]
 kind = "executable"
 sources = ["a.hip"]
 flags = ["-Wall", "-nogpuinc"]
-`}, harness.Folder("it's a $project"))
+`}, testenv.Folder("it's a $project"))
 }
 
 func TestFailuresAreShownOnceAndCanBeReproduced(t *testing.T) {
@@ -51,7 +51,7 @@ func TestFailuresAreShownOnceAndCanBeReproduced(t *testing.T) {
 
 func TestAKilledCompilerIsRetriedAloneAndThenExplained(t *testing.T) {
 	t.Parallel()
-	p := harness.FromMap(t, map[string]string{
+	p := testenv.FromMap(t, map[string]string{
 		"a.c": "int a;\n",
 		"as":  "#!/bin/sh\necho try >> tries\nkill -KILL $$\n",
 	})

@@ -9,11 +9,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/hipbuild/hipbuild/integration/harness"
+	"github.com/hipbuild/hipbuild/internal/testenv"
 )
 
 // nvidiaDeviceWork names the runs of cicc, ptxas and nvlink, each as "KIND ARCH".
-func nvidiaDeviceWork(report harness.Report) (work []string) {
+func nvidiaDeviceWork(report testenv.Report) (work []string) {
 	for _, action := range report.Ran("front-end", "back-end", "device-link", "whole-driver") {
 		work = append(work, action.Kind+" "+action.Arch)
 	}
@@ -39,7 +39,7 @@ func TestNVIDIAHostEditsAndAddedArchsSpareDeviceWork(t *testing.T) {
 	} {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
-			p := harness.New(t, nvidiaOneKernel+c.keys+nvidiaEdited, harness.SharedCache())
+			p := testenv.New(t, nvidiaOneKernel+c.keys+nvidiaEdited, testenv.SharedCache())
 			p.Build()
 
 			p.Replace("one.hip", "int report()", "// Lines move.\n\nint report()")
@@ -50,21 +50,21 @@ func TestNVIDIAHostEditsAndAddedArchsSpareDeviceWork(t *testing.T) {
 			assert.Equal(t, "second 2", p.MustExec(nvidiaOutput(p, "bin/one")).Stdout)
 
 			assert.ElementsMatch(t, c.added, nvidiaDeviceWork(p.Build("--gpus", "sm_80,sm_86")))
-			assert.Len(t, harness.MachineCode(t, nvidiaOutput(p, "bin/one")), 2)
+			assert.Len(t, testenv.MachineCode(t, nvidiaOutput(p, "bin/one")), 2)
 		})
 	}
 }
 
 func TestNVIDIAStepsStartEarlyAfterAHostEdit(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, nvidiaOneKernel+`
+	p := testenv.New(t, nvidiaOneKernel+`
 -- one.hip --
 #include <stdio.h>
 template <class T> __global__ void one(T *x) { *x = {}; }
 int report() { return printf("first"); }
 __global__ void two(int *x) { *x = 2; }
 int main(int argc, char **) { if (argc > 1) one<int><<<1, 1>>>(nullptr); report(); }
-`, harness.Env("HIPBUILD_LOG=info"))
+`, testenv.Env("HIPBUILD_LOG=info"))
 	assert.NotContains(t, p.Build().Stderr, "head start")
 
 	p.Replace("one.hip", `printf("first");`, "\n\nprintf(\"second\");")
@@ -73,7 +73,7 @@ int main(int argc, char **) { if (argc > 1) one<int><<<1, 1>>>(nullptr); report(
 
 	p.Replace("one.hip", "one<int>", "one<float>")
 	assert.Contains(t, p.Build().Stderr, "a head start was lost")
-	assert.Contains(t, harness.MachineCode(t, nvidiaOutput(p, "bin/one"))["sm_80"], "_Z3oneIfEvPT_")
+	assert.Contains(t, testenv.MachineCode(t, nvidiaOutput(p, "bin/one"))["sm_80"], "_Z3oneIfEvPT_")
 	assert.NotContains(t, p.MustExec("nm", nvidiaOutput(p, "bin/one")).Stdout, "_Z3oneIiEvPT_")
 
 	p.Replace("one.hip", "report(); }", "unknown(); }")
@@ -106,8 +106,8 @@ func TestNVIDIAOptimiserIsSparedOnlyWhenDeviceCodeIsTheSame(t *testing.T) {
 	for _, major := range []int{12, 13} {
 		t.Run(fmt.Sprint("CUDA ", major), func(t *testing.T) {
 			t.Parallel()
-			p := harness.New(t, nvidiaLarge, harness.CUDA(major), harness.SharedCache())
-			code := func() harness.Code { return harness.MachineCode(t, nvidiaOutput(p, "bin/one")) }
+			p := testenv.New(t, nvidiaLarge, testenv.CUDA(major), testenv.SharedCache())
+			code := func() testenv.Code { return testenv.MachineCode(t, nvidiaOutput(p, "bin/one")) }
 			p.Build()
 			first := code()
 
@@ -158,7 +158,7 @@ int main(int argc, char **) { if (argc > 1) one<<<1, 1>>>(nullptr); host(); }
 `, strings.Repeat("\n", values[4]), values[2], values[3]),
 		}
 	}
-	p := harness.FromMap(t, sources(), harness.SharedCache())
+	p := testenv.FromMap(t, sources(), testenv.SharedCache())
 	p.Build()
 	random := rand.New(rand.NewPCG(2, 3))
 	for _, edited := range random.Perm(len(values)) {
@@ -169,16 +169,16 @@ int main(int argc, char **) { if (argc > 1) one<<<1, 1>>>(nullptr); host(); }
 		require.Zero(t, p.Build().Counts.WholeDriver)
 	}
 
-	clean, elsewhere := harness.FromMap(t, sources()), harness.FromMap(t, sources(), harness.Folder("a b,$c"))
+	clean, elsewhere := testenv.FromMap(t, sources()), testenv.FromMap(t, sources(), testenv.Folder("a b,$c"))
 	clean.Build()
 	elsewhere.Build("--build-dir", "../out")
 	program := "release/nvidia/bin/one"
-	assert.Equal(t, harness.MachineCode(t, clean.Path("build", program)), harness.MachineCode(t, p.Path("build", program)))
+	assert.Equal(t, testenv.MachineCode(t, clean.Path("build", program)), testenv.MachineCode(t, p.Path("build", program)))
 	assert.Equal(t, fmt.Sprint("host.cpp ", values[1]), p.MustExec(p.Path("build", program)).Stdout)
 	same := clean.Read("build/"+program) == elsewhere.Read("../out/"+program)
 	assert.True(t, same, "two clean builds give the same bytes")
 
-	checkout := harness.FromMap(t, sources(), harness.CacheOf(clean), harness.Folder("checkout"))
+	checkout := testenv.FromMap(t, sources(), testenv.CacheOf(clean), testenv.Folder("checkout"))
 	assert.Empty(t, checkout.Build().Ran())
 }
 
@@ -187,7 +187,7 @@ func TestNVIDIAOneArchShowsThatAHostEditLeavesDeviceCodeAlone(t *testing.T) {
 	for major, keys := range map[int]string{12: "rdc = true\nlto = true", 13: ""} {
 		t.Run(fmt.Sprint("CUDA ", major), func(t *testing.T) {
 			t.Parallel()
-			p := harness.New(t, nvidiaOneKernel+keys+`
+			p := testenv.New(t, nvidiaOneKernel+keys+`
 -- one.hip --
 #include <stdio.h>
 template <int N> __global__ void one(int *x) { *x = N; }
@@ -195,7 +195,7 @@ int main(int argc, char **) {
   if (argc > 1) one<1><<<1, 1>>>(nullptr);
   printf("first");
 }
-`, harness.CUDA(major), harness.SharedCache(), harness.Env("HIPBUILD_GPUS=sm_80,sm_90"))
+`, testenv.CUDA(major), testenv.SharedCache(), testenv.Env("HIPBUILD_GPUS=sm_80,sm_90"))
 			p.Build()
 
 			p.Replace("one.hip", `printf("first")`, `printf("%d", 2)`)
@@ -204,7 +204,7 @@ int main(int argc, char **) {
 
 			p.Replace("one.hip", "one<1>", "one<2>")
 			p.Build()
-			assert.Contains(t, harness.MachineCode(t, nvidiaOutput(p, "bin/one"))["sm_80"], "_Z3oneILi2EEvPi")
+			assert.Contains(t, testenv.MachineCode(t, nvidiaOutput(p, "bin/one"))["sm_80"], "_Z3oneILi2EEvPi")
 
 			p.Replace("one.hip", "  printf", "#if __CUDA_ARCH__ == 800\n  unknown();\n#endif\n  printf")
 			assert.Contains(t, p.Run("build").Stderr, `"unknown" is undefined`, "sm_90 cannot speak for text that it does not see")
@@ -214,12 +214,12 @@ int main(int argc, char **) {
 
 func TestNVIDIAHostEditFailsIfOneArchLacksItsName(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, nvidiaOneKernel+`
+	p := testenv.New(t, nvidiaOneKernel+`
 -- one.hip --
 #include <mma.h>
 __global__ void one(int *x) { *x = 1; }
 int main() { return sizeof(int *); }
-`, harness.Env("HIPBUILD_GPUS=sm_75,sm_90"))
+`, testenv.Env("HIPBUILD_GPUS=sm_75,sm_90"))
 	p.Build()
 
 	p.Replace("one.hip", "sizeof(int *)", "sizeof(nvcuda::wmma::precision::tf32 *)")

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/hipbuild/hipbuild/integration/harness"
+	"github.com/hipbuild/hipbuild/internal/testenv"
 )
 
 const nvidiaLaunchedKernel = `
@@ -23,15 +23,15 @@ __global__ void kernel(float *p) { *p = sinf(*p); }
 int main(int argc, char **) { if (argc > 1) kernel<<<1, 1>>>(0); }
 `
 
-func assertNVIDIAProgramIsStock(t *testing.T, p *harness.Project) {
+func assertNVIDIAProgramIsStock(t *testing.T, p *testenv.Project) {
 	t.Helper()
 	p.Build("--stock", "--build-dir", "stock")
-	assert.Equal(t, harness.MachineCode(t, p.Path("stock/release/nvidia/bin/app")), harness.MachineCode(t, nvidiaOutput(p, "bin/app")))
+	assert.Equal(t, testenv.MachineCode(t, p.Path("stock/release/nvidia/bin/app")), testenv.MachineCode(t, nvidiaOutput(p, "bin/app")))
 }
 
 func TestNVIDIAHostCompileNeedsNoDeviceCode(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, nvidiaLaunchedKernel)
+	p := testenv.New(t, nvidiaLaunchedKernel)
 	p.Build()
 	p.Write("hipbuild.toml", p.Read("hipbuild.toml")+`gpu-flags = ["-Xptxas", "-O1"]`)
 	report := p.Build()
@@ -42,7 +42,7 @@ func TestNVIDIAHostCompileNeedsNoDeviceCode(t *testing.T) {
 
 func TestNVIDIADeviceCodeSurvivesAWrappersLTO(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, nvidiaLaunchedKernel)
+	p := testenv.New(t, nvidiaLaunchedKernel)
 	require.NoError(t, os.WriteFile(p.Path("wrapper"), []byte("#!/bin/sh\nexec g++ -flto -ffat-lto-objects \"$@\"\n"), 0o777))
 	p.Write("hipbuild.toml", p.Read("hipbuild.toml")+"[toolchain.nvidia]\nhost-compiler = '"+p.Path("wrapper")+"'")
 	p.Build()

@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/hipbuild/hipbuild/integration/harness"
+	"github.com/hipbuild/hipbuild/internal/testenv"
 )
 
 const nvidiaKeys = nvidiaOneKernel + `includes = ["early", "late"]
@@ -45,15 +45,15 @@ int main() { printf("%d %d %d %d %.3s", HOST, OPTION, WRAPPER, VARIABLE, blob); 
 
 func TestNVIDIAHitsDoNotSurviveAChangedInput(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, nvidiaKeys, harness.SharedCache())
-	prints := func(want, cause string) harness.Report {
+	p := testenv.New(t, nvidiaKeys, testenv.SharedCache())
+	prints := func(want, cause string) testenv.Report {
 		t.Helper()
 		report := p.Build()
 		assert.Zero(t, report.Counts.WholeDriver, cause)
 		assert.Equal(t, want, p.MustExec(nvidiaOutput(p, "bin/one")).Stdout, cause)
 		return report
 	}
-	kernel := func() string { return fmt.Sprint(harness.Disassembly(t, nvidiaOutput(p, "bin/one"))) }
+	kernel := func() string { return fmt.Sprint(testenv.Disassembly(t, nvidiaOutput(p, "bin/one"))) }
 	prints("1 1 1 1 old", "at first")
 
 	p.Write("late/device.h", "#define DEVICE 0x1002\n")
@@ -86,11 +86,11 @@ func TestNVIDIAHitsDoNotSurviveAChangedInput(t *testing.T) {
 
 func TestNVIDIAStockBuildsFollowTheHeadersOfEveryPass(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, nvidiaKeys, harness.SharedCache())
+	p := testenv.New(t, nvidiaKeys, testenv.SharedCache())
 	p.Build("--stock")
 	p.Write("late/device.h", "#define DEVICE 0x1002\n")
 	p.Build("--stock")
-	assert.Contains(t, fmt.Sprint(harness.Disassembly(t, nvidiaOutput(p, "bin/one"))), "0x1002")
+	assert.Contains(t, fmt.Sprint(testenv.Disassembly(t, nvidiaOutput(p, "bin/one"))), "0x1002")
 	p.Write("late/host.h", "#define HOST 2\n")
 	p.Build("--stock")
 	assert.Equal(t, "2 1 1 1 old", p.MustExec(nvidiaOutput(p, "bin/one")).Stdout)

@@ -9,23 +9,23 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/hipbuild/hipbuild/integration/harness"
+	"github.com/hipbuild/hipbuild/internal/testenv"
 )
 
-func nvidiaOutput(p *harness.Project, name string) string {
+func nvidiaOutput(p *testenv.Project, name string) string {
 	return p.Path("build/release/nvidia", name)
 }
 
-func nvidiaLinks(t *testing.T, options ...harness.Option) *harness.Project {
+func nvidiaLinks(t *testing.T, options ...testenv.Option) *testenv.Project {
 	t.Helper()
-	return harness.FromDir(t, filepath.Join("testdata", "nvidia-links"), options...)
+	return testenv.FromDir(t, filepath.Join("testdata", "nvidia-links"), options...)
 }
 
 // nvidiaKernels counts the kernels whose symbol holds name.
 func nvidiaKernels(t *testing.T, path, name string) int {
 	t.Helper()
 	count := 0
-	for symbol := range harness.MachineCode(t, path)["sm_80"] {
+	for symbol := range testenv.MachineCode(t, path)["sm_80"] {
 		if strings.Contains(symbol, name) {
 			count++
 		}
@@ -34,14 +34,14 @@ func nvidiaKernels(t *testing.T, path, name string) int {
 }
 
 // nvidiaImages lists the cubins and PTX of a file by NVIDIA's own tool.
-func nvidiaImages(t *testing.T, p *harness.Project, path string) string {
+func nvidiaImages(t *testing.T, p *testenv.Project, path string) string {
 	t.Helper()
-	return p.MustExec(harness.CUDATool(t, 12, "cuobjdump"), "-all", "-lelf", "-lptx", path).Stdout
+	return p.MustExec(testenv.CUDATool(t, 12, "cuobjdump"), "-all", "-lelf", "-lptx", path).Stdout
 }
 
 func TestNVIDIALinks(t *testing.T) {
 	t.Parallel()
-	p := nvidiaLinks(t, harness.SharedCache())
+	p := nvidiaLinks(t, testenv.SharedCache())
 	require.Zero(t, p.Build().Counts.WholeDriver)
 	starts := func(t *testing.T, path string) {
 		t.Helper()
@@ -50,7 +50,7 @@ func TestNVIDIALinks(t *testing.T) {
 	}
 
 	t.Run("RDC and LTO through an archive inline both calls", func(t *testing.T) {
-		code := harness.Disassembly(t, nvidiaOutput(p, "bin/twelve"))["sm_80"]
+		code := testenv.Disassembly(t, nvidiaOutput(p, "bin/twelve"))["sm_80"]
 		require.Contains(t, code, "compute")
 		assert.NotContains(t, code["compute"], "CALL")
 	})
@@ -76,7 +76,7 @@ func TestNVIDIALinks(t *testing.T) {
 	})
 	t.Run("g++ and nvcc link two sealed archives", func(t *testing.T) {
 		archives := []string{nvidiaOutput(p, "lib/libsealed-left.a"), nvidiaOutput(p, "lib/libsealed-right.a")}
-		tc := harness.NVIDIA(t, 12)
+		tc := testenv.NVIDIA(t, 12)
 		p.For(t).MustExec("g++", slices.Concat([]string{"-fno-lto", "both.cpp"}, archives, []string{"-L" + tc.LibDir, "-lcudart_static", "-o", "by-gcc"})...)
 		p.For(t).MustExec(tc.Compiler, slices.Concat([]string{"-arch=sm_80", "both.cpp"}, archives, []string{"-o", "by-nvcc"})...)
 		for _, program := range []string{"by-gcc", "by-nvcc"} {
@@ -109,7 +109,7 @@ lib-dirs = ["prebuilt"]
 
 func TestNVIDIAPortableTargetWithRDCAndAnArchive(t *testing.T) {
 	t.Parallel()
-	p := nvidiaLinks(t, harness.SharedCache())
+	p := nvidiaLinks(t, testenv.SharedCache())
 	require.Zero(t, p.Build("twelve", "--gpus", "compute_80").Counts.WholeDriver)
 	assert.Equal(t, 3, strings.Count(nvidiaImages(t, p, nvidiaOutput(p, "bin/twelve")), "sm_80.ptx"))
 	p.MustRun("verify", nvidiaOutput(p, "bin/twelve"), "--gpus", "h100")

@@ -8,10 +8,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/hipbuild/hipbuild/integration/harness"
+	"github.com/hipbuild/hipbuild/internal/testenv"
 )
 
-func isPreamble(a harness.Action) bool { return strings.HasPrefix(a.Step, "preamble") }
+func isPreamble(a testenv.Action) bool { return strings.HasPrefix(a.Step, "preamble") }
 
 // Each source leans on another part of the preprocessor's state.
 const nvidiaStatefulSources = `
@@ -78,9 +78,9 @@ func TestNVIDIAPreambleChangesNoByteAndNoWarning(t *testing.T) {
 	for _, major := range []int{12, 13} {
 		t.Run(fmt.Sprint("cuda", major), func(t *testing.T) {
 			t.Parallel()
-			p := harness.New(t, nvidiaStatefulSources, harness.CUDA(major), harness.Env("HIPBUILD_LOG=info"))
+			p := testenv.New(t, nvidiaStatefulSources, testenv.CUDA(major), testenv.Env("HIPBUILD_LOG=info"))
 			report := p.Build("-v")
-			assert.True(t, slices.ContainsFunc(report.Ran("precompile"), func(a harness.Action) bool { return isPreamble(a) && a.Subject == "vector" }))
+			assert.True(t, slices.ContainsFunc(report.Ran("precompile"), func(a testenv.Action) bool { return isPreamble(a) && a.Subject == "vector" }))
 			assert.Contains(t, report.Stderr, "hipbuild-preamble.h")
 			assert.Equal(t, 2, strings.Count(report.Stderr, "shortcut was refused"), "both passes of the source that warns")
 			assert.Regexp(t, `"M_PI" redefined(?s:.*)In file included from`, report.Stderr)
@@ -96,7 +96,7 @@ func TestNVIDIAPreambleChangesNoByteAndNoWarning(t *testing.T) {
 
 func TestNVIDIAPreambleIsNeverStale(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, nvidiaStatefulSources)
+	p := testenv.New(t, nvidiaStatefulSources)
 	p.Remove("arch.hip")
 	p.Build()
 	p.Write("added.hip", "#include \"common.h\"\n")
@@ -110,7 +110,7 @@ func TestNVIDIAPreambleIsNeverStale(t *testing.T) {
 
 func TestNVIDIAHeadersUnderASystemHeaderGetNoPreamble(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, nvidiaLaunchedKernel)
+	p := testenv.New(t, nvidiaLaunchedKernel)
 	p.Write("third/lib.h", "#include <vector>\n")
 	for i := range 4 {
 		p.Write(fmt.Sprint(i, ".hip"), "#include <lib.h>\n")

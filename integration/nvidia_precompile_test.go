@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/hipbuild/hipbuild/integration/harness"
+	"github.com/hipbuild/hipbuild/internal/testenv"
 )
 
 // The sources differ in all that follows their first header, and in what they use of CUDA's.
@@ -48,7 +48,7 @@ int main() { printf("%s", __FILE__); }
 
 func TestNVIDIAHostCodeSharesItsPrecompiledStart(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, nvidiaUnlikeSources, harness.Env("HIPBUILD_LOG=info"))
+	p := testenv.New(t, nvidiaUnlikeSources, testenv.Env("HIPBUILD_LOG=info"))
 	for i := range 4 {
 		p.Write(fmt.Sprint(i, ".hip"), "#include <stdio.h>\n")
 	}
@@ -101,7 +101,7 @@ includes = ["include"]
 			for i := range 9 {
 				files[fmt.Sprint(i, ".hip")] = "#include <stdio.h>\n"
 			}
-			p := harness.FromMap(t, files)
+			p := testenv.FromMap(t, files)
 			p.Build()
 			assert.Equal(t, "5 a", p.MustExec(nvidiaOutput(p, "bin/app")).Stdout)
 

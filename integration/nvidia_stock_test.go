@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/hipbuild/hipbuild/integration/harness"
+	"github.com/hipbuild/hipbuild/internal/testenv"
 )
 
 // nvidiaModes has a program without RDC, one with it, and one with LTO besides. The last two share an archive.
@@ -78,20 +78,20 @@ func TestNVIDIAMachineCodeEqualsStockNVCC(t *testing.T) {
 	for major, archs := range map[int][]string{12: {"sm_80", "sm_90a"}, 13: {"sm_80"}} {
 		t.Run(fmt.Sprint("CUDA ", major), func(t *testing.T) {
 			t.Parallel()
-			p := harness.New(t, nvidiaModes, harness.CUDA(major), harness.SharedCache())
+			p := testenv.New(t, nvidiaModes, testenv.CUDA(major), testenv.SharedCache())
 			gpus := strings.Join(archs, ",")
 			require.Zero(t, p.Build("--gpus", gpus).Counts.WholeDriver)
 			stock := p.Build("--gpus", gpus, "--stock", "--build-dir", "stock")
 			require.Empty(t, stock.Ran("preprocess", "front-end", "back-end", "device-link"))
 			for _, name := range []string{"plain", "rdc", "lto"} {
-				code := harness.MachineCode(t, nvidiaOutput(p, "bin/"+name))
+				code := testenv.MachineCode(t, nvidiaOutput(p, "bin/"+name))
 				assert.Len(t, code, len(archs), name)
-				assert.Equal(t, harness.MachineCode(t, p.Path("stock/release/nvidia/bin", name)), code, name)
+				assert.Equal(t, testenv.MachineCode(t, p.Path("stock/release/nvidia/bin", name)), code, name)
 			}
 			for _, program := range []string{nvidiaOutput(p, "bin/plain"), p.Path("stock/release/nvidia/bin/plain")} {
 				assert.Equal(t, "a, \"b\" $c\n7", p.MustExec(program).Stdout)
 			}
-			for arch, kernels := range harness.Disassembly(t, nvidiaOutput(p, "bin/plain")) {
+			for arch, kernels := range testenv.Disassembly(t, nvidiaOutput(p, "bin/plain")) {
 				assert.Contains(t, fmt.Sprint(kernels), map[bool]string{true: "3.5", false: "1.5"}[arch == "sm_80"], arch)
 			}
 		})
@@ -110,14 +110,14 @@ sources = ["one.hip"]
 
 func TestNVIDIAFlagWithOtherOutputsRunsWholeAndUncached(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, strings.Replace(nvidiaOneKernel, `"one.hip"`, `"one.hip", "host.c"`, 1)+`gpu-flags = ["--keep"]
+	p := testenv.New(t, strings.Replace(nvidiaOneKernel, `"one.hip"`, `"one.hip", "host.c"`, 1)+`gpu-flags = ["--keep"]
 c-flags = ["-fstack-usage"]
 -- host.c --
 int host(void) { return 1; }
 -- one.hip --
 __global__ void one(int *x) { *x = 1; }
 int main() {}
-`, harness.SharedCache(), harness.Env("HIPBUILD_LOG=info"))
+`, testenv.SharedCache(), testenv.Env("HIPBUILD_LOG=info"))
 	for range 2 {
 		report := p.Build()
 		assert.Len(t, report.Ran("whole-driver"), 1)
@@ -132,14 +132,14 @@ int main() {}
 
 func TestNVIDIAErrorsAreShownInTheCompilersWords(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, nvidiaOneKernel+`
+	p := testenv.New(t, nvidiaOneKernel+`
 -- one.hip --
 __global__ void one(int *x) {
 #ifdef __CUDA_ARCH__
   *x = undeclared;
 #endif
 }
-`, harness.SharedCache())
+`, testenv.SharedCache())
 	report := p.TryBuild()
 	assert.Equal(t, 1, report.Exit)
 	assert.Contains(t, report.Stderr, `one.hip(3): error: identifier "undeclared" is undefined`)

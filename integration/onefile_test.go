@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/hipbuild/hipbuild/integration/harness"
+	"github.com/hipbuild/hipbuild/internal/testenv"
 )
 
 const oneFileProject = `
@@ -51,17 +51,17 @@ int main(int argc, char **argv) { printf("%s %s", name(), argv[1]); return argc;
 
 func TestOneFileCarriesBothVendorsAndTheirLibraries(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, oneFileProject, harness.SharedCache(), harness.Env("TMPDIR="+t.TempDir()))
+	p := testenv.New(t, oneFileProject, testenv.SharedCache(), testenv.Env("TMPDIR="+t.TempDir()))
 	p.Build()
 	app := filepath.Join(t.TempDir(), "app")
 	require.NoError(t, os.Rename(p.Path("build/release/bin/app"), app))
 	p.Remove("build")
 
 	for _, vendor := range []string{"amd", "nvidia"} {
-		assert.Equal(t, harness.Result{Stdout: vendor + " a b", Exit: 2}, p.Exec("env", "HIPBUILD_VENDOR="+vendor, app, "a b"))
+		assert.Equal(t, testenv.Result{Stdout: vendor + " a b", Exit: 2}, p.Exec("env", "HIPBUILD_VENDOR="+vendor, app, "a b"))
 	}
 	// 64 ranks on three nodes, none of which has unpacked it yet.
-	srun := slices.Concat(harness.StartSlurm(t).Env, []string{
+	srun := slices.Concat(testenv.StartSlurm(t).Env, []string{
 		"HIPBUILD_VENDOR=amd", "TMPDIR=" + t.TempDir(), "srun", "--quiet", "--nodes=3", "--ntasks=64", "--overcommit", app, "rank\n",
 	})
 	ranks := p.Exec("env", srun...)
@@ -81,7 +81,7 @@ func TestOneFileCarriesBothVendorsAndTheirLibraries(t *testing.T) {
 
 func TestBuildRefusesAKernelThatOneArchLacks(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, `
+	p := testenv.New(t, `
 -- hipbuild.toml --
 [project]
 name = "gap"
@@ -96,7 +96,7 @@ sources = ["main.hip"]
 __global__ void wide(double *p) { *p = 1; }
 #endif
 int main() {}
-`, harness.SharedCache())
+`, testenv.SharedCache())
 	for range 2 { // the failure is not forgotten
 		report := p.TryBuild()
 		assert.Equal(t, 1, report.Exit)

@@ -10,18 +10,18 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/hipbuild/hipbuild/integration/harness"
+	"github.com/hipbuild/hipbuild/internal/testenv"
 )
 
 // freshClone commits a copy of the working tree, so that uncommitted changes are tested too.
-func freshClone(t *testing.T) (clone *harness.Project, commit string) {
-	clone = harness.FromMap(t, nil)
+func freshClone(t *testing.T) (clone *testenv.Project, commit string) {
+	clone = testenv.FromMap(t, nil)
 	git := func(args ...string) string {
 		identity := []string{"-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"}
 		return strings.TrimSpace(clone.MustExec("git", append(identity, args...)...).Stdout)
 	}
 	git("init", "-q")
-	git("--work-tree="+harness.Repository(), "add", "-A")
+	git("--work-tree="+testenv.Repository(), "add", "-A")
 	git("commit", "-q", "--no-verify", "-m", "Snapshot")
 	git("reset", "-q", "--hard")
 	return clone, git("rev-parse", "HEAD")
@@ -30,7 +30,7 @@ func freshClone(t *testing.T) (clone *harness.Project, commit string) {
 func TestInstalledHipbuildNeedsNoCheckout(t *testing.T) {
 	t.Parallel()
 	clone, commit := freshClone(t)
-	root := harness.FromMap(t, map[string]string{"deb/var/lib/dpkg/status": "", "deb/var/lib/dpkg/updates/.keep": ""})
+	root := testenv.FromMap(t, map[string]string{"deb/var/lib/dpkg/status": "", "deb/var/lib/dpkg/updates/.keep": ""})
 	clone.Env = []string{"GOBIN=" + root.Path("go/bin"), "CGO_ENABLED=0", "GOFLAGS=-buildvcs=auto", "DIST_GOFLAGS="}
 	clone.MustExec("go", "install", "./cmd/hipbuild")
 	clone.MustExec("scripts/dist.sh", runtime.GOARCH)
@@ -57,7 +57,7 @@ func TestInstalledHipbuildNeedsNoCheckout(t *testing.T) {
 	for _, prefix := range []string{"deb/usr", "go"} {
 		hipbuild := root.Path(prefix, "bin/hipbuild")
 		assert.Contains(t, root.MustExec(hipbuild, "--version").Stdout, commit)
-		example := harness.FromDir(t, root.Path("deb/usr/share/doc/hipbuild/examples/md"), harness.SharedCache())
+		example := testenv.FromDir(t, root.Path("deb/usr/share/doc/hipbuild/examples/md"), testenv.SharedCache())
 		example.MustExec(hipbuild, "build")
 		example.MustExec(hipbuild, "verify", "build/release/bin/md", "--gpus", "mi210,a100")
 	}

@@ -9,12 +9,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/hipbuild/hipbuild/integration/harness"
+	"github.com/hipbuild/hipbuild/internal/testenv"
 )
 
 func TestTheReadmesFirstScreenWorksAsTyped(t *testing.T) {
 	t.Parallel()
-	readme, err := os.ReadFile(harness.Repository("README.md"))
+	readme, err := os.ReadFile(testenv.Repository("README.md"))
 	require.NoError(t, err)
 	firstScreen, _, _ := strings.Cut(string(readme), "\n## ")
 	blocks := regexp.MustCompile("(?s)```\\w+\n(.*?)```").FindAllStringSubmatch(firstScreen, -1)
@@ -22,10 +22,10 @@ func TestTheReadmesFirstScreenWorksAsTyped(t *testing.T) {
 	install, start, manifest := blocks[0][1], blocks[1][1], blocks[2][1]
 
 	// GO=true spares compiling hipbuild again, which the test of the packages does.
-	p := harness.FromMap(t, nil, harness.SharedCache(), harness.Env("MAKEFLAGS=GO=true"))
+	p := testenv.FromMap(t, nil, testenv.SharedCache(), testenv.Env("MAKEFLAGS=GO=true"))
 	p.Env = append(p.Env, "PREFIX="+p.Path("prefix"), "PATH="+p.Path("prefix/bin")+":"+os.Getenv("PATH"))
-	p.MustExec("cp", "-R", harness.Repository("Makefile"), harness.Repository("scripts"), harness.Repository("examples"), ".")
-	p.MustExec("install", "-D", harness.Binary(t), "bin/hipbuild")
+	p.MustExec("cp", "-R", testenv.Repository("Makefile"), testenv.Repository("scripts"), testenv.Repository("examples"), ".")
+	p.MustExec("install", "-D", testenv.Binary(t), "bin/hipbuild")
 	p.MustExec("sh", "-ec", install)
 	assert.FileExists(t, p.Path("examples/md/build/release/bin/md"))
 	assert.FileExists(t, p.Path("prefix/bin/hipbuild"))

@@ -9,13 +9,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/hipbuild/hipbuild/integration/harness"
+	"github.com/hipbuild/hipbuild/internal/testenv"
 )
 
 // rocmTree lays Debian's clang and HIP out as ROCm 6 and 7 do. Its headers alone define IN_ROCM_TREE.
-func rocmTree(t *testing.T) *harness.Project {
-	debian := harness.AMD(t, 22)
-	tree := harness.FromMap(t, nil, harness.Folder("rocm-7.2.0"))
+func rocmTree(t *testing.T) *testenv.Project {
+	debian := testenv.AMD(t, 22)
+	tree := testenv.FromMap(t, nil, testenv.Folder("rocm-7.2.0"))
 	link := func(name, target string) {
 		require.NoError(t, os.MkdirAll(filepath.Dir(tree.Path(name)), 0o777))
 		require.NoError(t, os.Symlink(target, tree.Path(name)))
@@ -51,7 +51,7 @@ func rocmTree(t *testing.T) *harness.Project {
 func TestBuildThroughATreeLaidOutAsROCms(t *testing.T) {
 	t.Parallel()
 	tree := rocmTree(t)
-	p := harness.New(t, `
+	p := testenv.New(t, `
 -- hipbuild.toml --
 [project]
 name = "app"
@@ -77,7 +77,7 @@ extern "C" __global__ void kernel(int *p) { *p = twice(3); }
 -- main.c --
 #include <hip/hip_runtime_api.h>
 int main(void) { return IN_ROCM_TREE; }
-`, harness.Env("ROCM_PATH="+tree.Dir, "HIP_PATH="+tree.Path("hip")))
+`, testenv.Env("ROCM_PATH="+tree.Dir, "HIP_PATH="+tree.Path("hip")))
 
 	var probed struct {
 		Toolchains map[string]struct {
@@ -91,7 +91,7 @@ int main(void) { return IN_ROCM_TREE; }
 
 	assert.Zero(t, p.Build().Counts.WholeDriver)
 	app := p.Path("build/release/amd/bin/app")
-	assert.Contains(t, harness.Disassembly(t, app)["gfx942"]["kernel"], ", 42")
+	assert.Contains(t, testenv.Disassembly(t, app)["gfx942"]["kernel"], ", 42")
 	assert.Equal(t, 7, p.Exec(app).Exit)
 	assert.Contains(t, p.MustExec("readelf", "-d", app).Stdout, tree.Path("lib"), "ROCm's libraries are not on the loader's path")
 }

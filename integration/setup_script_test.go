@@ -5,12 +5,12 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/hipbuild/hipbuild/integration/harness"
+	"github.com/hipbuild/hipbuild/internal/testenv"
 )
 
 // bareMachine has Debian's packages and Go, but neither a conda client nor anything from one.
-func bareMachine(t *testing.T, archive string) *harness.Project {
-	p := harness.New(t, archive)
+func bareMachine(t *testing.T, archive string) *testenv.Project {
+	p := testenv.New(t, archive)
 	p.Write("path/go", "#!/bin/sh\n")
 	p.Env = []string{"XDG_DATA_HOME=" + p.Path("data"), "PATH=" + p.Path("path") + ":/usr/bin", "MAMBA_EXE=", "CONDA_EXE="}
 	return p
@@ -18,8 +18,8 @@ func bareMachine(t *testing.T, archive string) *harness.Project {
 
 func TestSetUpSaysWhatItInstallsAndOnlyOnce(t *testing.T) {
 	t.Parallel()
-	setup := harness.Repository("scripts", "setup.sh")
-	assert.Empty(t, harness.New(t, "").MustExec(setup, "--dry-run", "test").Output(), "the tests' own machine lacks nothing")
+	setup := testenv.Repository("scripts", "setup.sh")
+	assert.Empty(t, testenv.New(t, "").MustExec(setup, "--dry-run", "test").Output(), "the tests' own machine lacks nothing")
 
 	p := bareMachine(t, "-- path/micromamba --\n#!/bin/sh\nexit 1\n")
 	said := p.MustExec(setup, "--dry-run", "demo").Stderr
@@ -51,8 +51,8 @@ sources = ["main.hip"]
 extern "C" __global__ void kernel(int *p) { __syncthreads(); *p = 1; }
 int main() {}
 `)
-	assert.Contains(t, p.MustExec(harness.Repository("scripts", "setup.sh"), "demo").Stderr, "install micromamba")
-	demo := p.MustExec(harness.Repository("scripts", "demo.sh"), harness.Binary(t), ".")
+	assert.Contains(t, p.MustExec(testenv.Repository("scripts", "setup.sh"), "demo").Stderr, "install micromamba")
+	demo := p.MustExec(testenv.Repository("scripts", "demo.sh"), testenv.Binary(t), ".")
 	assert.Contains(t, demo.Stderr, "AMD alone")
-	assert.Contains(t, harness.MachineCode(t, p.Path("build/release/bin/md"))["gfx90a"], "kernel")
+	assert.Contains(t, testenv.MachineCode(t, p.Path("build/release/bin/md"))["gfx90a"], "kernel")
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/hipbuild/hipbuild/integration/harness"
+	"github.com/hipbuild/hipbuild/internal/testenv"
 )
 
 // sumProject is plain C, for tests to which the GPU is beside the point.
@@ -53,13 +53,13 @@ int main(void) { printf("%d\n", a() + b()); }
 
 const sumProgram = "build/release/amd/bin/sum"
 
-func requireSum(t *testing.T, p *harness.Project, want int) {
+func requireSum(t *testing.T, p *testenv.Project, want int) {
 	t.Helper()
 	require.Equal(t, fmt.Sprintln(want), p.MustExec(p.Path(sumProgram)).Stdout)
 }
 
 // linesAbout returns the lines of a build's output that mention a subject.
-func linesAbout(r harness.Result, subject string) (lines []string) {
+func linesAbout(r testenv.Result, subject string) (lines []string) {
 	for line := range strings.Lines(r.Stderr) {
 		if strings.Contains(line, subject) {
 			lines = append(lines, line)
@@ -76,7 +76,7 @@ type cacheStats struct {
 	Counters       map[string]int
 }
 
-func cacheStatsOf(t *testing.T, p *harness.Project) (stats cacheStats) {
+func cacheStatsOf(t *testing.T, p *testenv.Project) (stats cacheStats) {
 	require.NoError(t, json.Unmarshal([]byte(p.MustRun("cache", "stats", "--json").Stdout), &stats))
 	return stats
 }
@@ -103,12 +103,12 @@ func flipABit(content []byte) []byte {
 
 func TestSixteenBuildsAtOnceDoEachActionOnce(t *testing.T) {
 	t.Parallel()
-	first := harness.New(t, sumProject)
+	first := testenv.New(t, sumProject)
 	first.MustRun("probe") // which is not an action, and is not shared while it runs
-	var reports [16]harness.Report
+	var reports [16]testenv.Report
 	var builds sync.WaitGroup
 	for i := range reports {
-		p := harness.New(t, sumProject, harness.CacheOf(first))
+		p := testenv.New(t, sumProject, testenv.CacheOf(first))
 		builds.Go(func() {
 			reports[i] = p.Build()
 			requireSum(t, p, 42)
@@ -126,19 +126,19 @@ func TestSixteenBuildsAtOnceDoEachActionOnce(t *testing.T) {
 
 func TestBuildsStayRightWhileOthersTrimAndAreKilled(t *testing.T) {
 	t.Parallel()
-	first := harness.New(t, sumProject)
+	first := testenv.New(t, sumProject)
 	first.Build()
 	random := rand.New(rand.NewPCG(6, 2))
-	projects := make([]*harness.Project, 16)
+	projects := make([]*testenv.Project, 16)
 	var builds sync.WaitGroup
 	for i := range projects {
-		p := harness.New(t, sumProject, harness.CacheOf(first))
+		p := testenv.New(t, sumProject, testenv.CacheOf(first))
 		projects[i] = p
 		p.Replace("terms.h", "40", fmt.Sprint(i%4))
 		killAfter := time.Duration(random.IntN(1500)) * time.Millisecond
 		builds.Go(func() {
 			if i%3 == 0 {
-				victim := p.Command(harness.Binary(t), "build")
+				victim := p.Command(testenv.Binary(t), "build")
 				require.NoError(t, victim.Start())
 				defer time.AfterFunc(killAfter, func() { _ = victim.Process.Kill() }).Stop()
 				_ = victim.Wait()
@@ -167,7 +167,7 @@ func TestBuildsStayRightWhileOthersTrimAndAreKilled(t *testing.T) {
 
 func TestADamagedCacheGivesARightBuildAndHeals(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, sumProject)
+	p := testenv.New(t, sumProject)
 	p.Build()
 	want := p.Read(sumProgram)
 	halve := func(content []byte) []byte { return content[:len(content)/2] }
@@ -191,20 +191,20 @@ func TestADamagedCacheGivesARightBuildAndHeals(t *testing.T) {
 }
 
 // afterMounting runs a script in a mount namespace of its own.
-func afterMounting(p *harness.Project, script string) harness.Result {
+func afterMounting(p *testenv.Project, script string) testenv.Result {
 	return p.Exec("unshare", "--map-root-user", "--mount", "sh", "-ec", script)
 }
 
 func TestAReadOnlyCacheGivesItsHitsAndOneWarning(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, sumProject)
+	p := testenv.New(t, sumProject)
 	p.Build()
 	p.Remove("build")
 	p.Replace("b.c", "2", "3")
 	r := afterMounting(p, `mount --bind -o ro "$HIPBUILD_CACHE_DIR" "$HIPBUILD_CACHE_DIR"; hipbuild build --json`)
 	require.Zero(t, r.Exit, r.Stderr)
 	requireSum(t, p, 43)
-	var report harness.Report
+	var report testenv.Report
 	require.NoError(t, json.Unmarshal([]byte(r.Stdout), &report))
 	assert.Len(t, report.Ran("compile"), 1)
 	assert.Len(t, linesAbout(r, "read-only file system"), 1, r.Stderr)
@@ -212,7 +212,7 @@ func TestAReadOnlyCacheGivesItsHitsAndOneWarning(t *testing.T) {
 
 func TestAFullDiskCostsAWarningOrAClearError(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, sumProject)
+	p := testenv.New(t, sumProject)
 	p.Build()
 	// Not every kernel enforces the size of a tmpfs, so make sure that this one fills.
 	const fill = `mount -t tmpfs -o size=1m tmpfs "$dir"; cp -a "$from"/. "$dir"; ! head -c 2000000 /dev/zero >"$dir/filler" 2>/dev/null || exit 9; `
@@ -241,23 +241,23 @@ func TestAnotherUserHitsAddsAndTrims(t *testing.T) {
 	require.NoError(t, err)
 	defer os.RemoveAll(top)
 	require.NoError(t, os.Chmod(top, 0o777))
-	source := harness.New(t, sumProject)
-	source.MustExec("cp", harness.Binary(t), top)
+	source := testenv.New(t, sumProject)
+	source.MustExec("cp", testenv.Binary(t), top)
 	source.MustExec("install", "-d", "-m", "2770", "-g", fmt.Sprint(group), filepath.Join(top, "cache"))
 	source.MustExec("install", "-d", "-m", "1777", filepath.Join(top, "tmp"))
 	source.MustExec("cp", "-r", source.Dir, filepath.Join(top, "source"))
 	source.MustExec("chmod", "-R", "a+rX", filepath.Join(top, "source"))
-	as := func(user uint32, script string) harness.Result {
+	as := func(user uint32, script string) testenv.Result {
 		cmd := exec.Command("sh", "-ec", `umask 077; mkdir -p "$HOME"; cd "$HOME"; cp -rn ../source/. .; `+script)
 		cmd.Dir = top
 		cmd.Env = []string{"PATH=" + top + ":/usr/bin:/bin", fmt.Sprintf("HOME=%s/%d", top, user), "TMPDIR=" + top + "/tmp", "HIPBUILD_CACHE_DIR=" + top + "/cache"}
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: user, Gid: user, Groups: []uint32{group}}}
-		r := harness.MustExec(t, cmd)
+		r := testenv.MustExec(t, cmd)
 		assert.Empty(t, linesAbout(r, "cannot write"))
 		return r
 	}
 	as(60001, "hipbuild build")
-	var report harness.Report
+	var report testenv.Report
 	require.NoError(t, json.Unmarshal([]byte(as(60002, "sed -i s/2/3/ b.c; hipbuild build --json").Stdout), &report))
 	assert.Len(t, report.Ran("compile"), 1)
 	assert.Equal(t, "43\n", as(60002, sumProgram).Stdout)
@@ -266,7 +266,7 @@ func TestAnotherUserHitsAddsAndTrims(t *testing.T) {
 
 func TestTheCacheCommands(t *testing.T) {
 	t.Parallel()
-	p := harness.New(t, sumProject, harness.Env("HIPBUILD_CACHE_DIR="))
+	p := testenv.New(t, sumProject, testenv.Env("HIPBUILD_CACHE_DIR="))
 	p.Write("hipbuild.toml", p.Read("hipbuild.toml")+"[cache]\ndir = \"kept\"\nmax-size = \"1MB\"\n")
 	p.Build()
 	p.Remove("build")

@@ -10,12 +10,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/hipbuild/hipbuild/integration/harness"
+	"github.com/hipbuild/hipbuild/internal/testenv"
 )
 
 const slurmTable = "[slurm]\npartition = \"build\"\nnodes = 3\ntime = \"10:00\"\n"
 
-func nodesOf(actions []harness.Action) map[string]bool {
+func nodesOf(actions []testenv.Action) map[string]bool {
 	nodes := map[string]bool{}
 	for _, action := range actions {
 		nodes[action.Node] = true
@@ -30,9 +30,9 @@ func isSallocAlive(pid string) bool {
 
 func TestBuildsOnASlurmCluster(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartSlurm(t)
-	project := func(t *testing.T, archive string) *harness.Project {
-		p := harness.New(t, archive, harness.Env(cluster.Env...))
+	cluster := testenv.StartSlurm(t)
+	project := func(t *testing.T, archive string) *testenv.Project {
+		p := testenv.New(t, archive, testenv.Env(cluster.Env...))
 		p.Write("hipbuild.toml", p.Read("hipbuild.toml")+slurmTable)
 		return p
 	}
@@ -47,7 +47,7 @@ func TestBuildsOnASlurmCluster(t *testing.T) {
 		cluster.StartNode("n1", mounts...)
 		cluster.AwaitIdle()
 		return func() {
-			harness.Await(t, "a compile stalls", func() bool {
+			testenv.Await(t, "a compile stalls", func() bool {
 				writer, err := os.OpenFile(pipe, os.O_WRONLY|syscall.O_NONBLOCK, 0)
 				if err == nil {
 					t.Cleanup(func() { _ = writer.Close() })
@@ -64,7 +64,7 @@ func TestBuildsOnASlurmCluster(t *testing.T) {
 		assert.Equal(t, 1, refused.Exit)
 		assert.Contains(t, refused.Stderr, "invalid partition specified: nowhere")
 
-		inside := p.MustExec("env", "salloc", "--nodes=2", "--exclusive", harness.Binary(t), "build", "--slurm", "--json")
+		inside := p.MustExec("env", "salloc", "--nodes=2", "--exclusive", testenv.Binary(t), "build", "--slurm", "--json")
 		assert.Contains(t, inside.Stderr, "4 CPUs on 2 nodes")
 		assert.Contains(t, inside.Stdout, `"node": "n1"`)
 		requireSum(t, p, 42)
@@ -77,15 +77,15 @@ func TestBuildsOnASlurmCluster(t *testing.T) {
 		for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL} {
 			p := project(t, sumProject)
 			await := stall(t, p.Path("terms.h"))
-			build := p.Command(harness.Binary(t), "build", "--slurm")
-			harness.Background(t, build)
+			build := p.Command(testenv.Binary(t), "build", "--slurm")
+			testenv.Background(t, build)
 			await()
 			salloc := cluster.Run("squeue", "--noheader", "--Format=AllocSID") // it leads its session
 			require.True(t, isSallocAlive(salloc))
 			require.NoError(t, build.Process.Signal(signal))
 			require.Error(t, build.Wait())
 			cluster.AwaitIdle()
-			harness.Await(t, "salloc exits", func() bool { return !isSallocAlive(salloc) })
+			testenv.Await(t, "salloc exits", func() bool { return !isSallocAlive(salloc) })
 		}
 	})
 
@@ -95,7 +95,7 @@ func TestBuildsOnASlurmCluster(t *testing.T) {
 		p.Write("other/compiler", "#!/bin/sh\ntouch '"+p.Path("other/ran")+"'\n")
 		p.Write("a.c", "#include <stdio.h>\n"+p.Read("a.c"))
 		p.Write("b.c", "#include <stdio.h>\n"+p.Read("b.c"))
-		cluster.StartNode("n1", p.Path("other/compiler"), harness.AMD(t, 19).Compiler)
+		cluster.StartNode("n1", p.Path("other/compiler"), testenv.AMD(t, 19).Compiler)
 		cluster.StartNode("n2", p.Path("other/stdio.h"), "/usr/include/stdio.h")
 		cluster.AwaitIdle()
 		report := p.Build("--slurm")
@@ -109,9 +109,9 @@ func TestBuildsOnASlurmCluster(t *testing.T) {
 	t.Run("with a node killed mid-build, the outputs equal a local build's", func(t *testing.T) {
 		archive := strings.Replace(scaleProject, "int main", "#include \"stall.h\"\nint main", 1) + "-- stall.h --\n"
 		archive = strings.Replace(archive, `["scale.hip"]`, "[\"scale.hip\"]\nrdc = true", 1)
-		p, local := project(t, archive), harness.New(t, archive, harness.SharedCache())
+		p, local := project(t, archive), testenv.New(t, archive, testenv.SharedCache())
 		await := stall(t, p.Path("stall.h"), "/usr/include/hip/hip_runtime.h") // the first step may precompile
-		done := make(chan harness.Report)
+		done := make(chan testenv.Report)
 		go func() { done <- p.TryBuild("--slurm", "--gpus", "gfx90a,sm_80") }()
 		await()
 		cluster.KillNode("n1")
@@ -127,6 +127,6 @@ func TestBuildsOnASlurmCluster(t *testing.T) {
 		for _, program := range []string{"build/release/amd/bin/scale", "build/release/nvidia/bin/scale"} {
 			assert.True(t, local.Read(program) == p.Read(program), "%s differs", program)
 		}
-		harness.Await(t, "the job ends", func() bool { return cluster.Run("squeue", "--noheader") == "" })
+		testenv.Await(t, "the job ends", func() bool { return cluster.Run("squeue", "--noheader") == "" })
 	})
 }

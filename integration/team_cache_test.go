@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/hipbuild/hipbuild/integration/harness"
+	"github.com/hipbuild/hipbuild/internal/testenv"
 )
 
 const scaleProject = `
@@ -32,25 +32,25 @@ __global__ void scale(float *x) { x[threadIdx.x] *= 2; }
 int main() {}
 `
 
-func remoteCache(address string) harness.Option {
-	return harness.Env("HIPBUILD_REMOTE_CACHE=" + address)
+func remoteCache(address string) testenv.Option {
+	return testenv.Env("HIPBUILD_REMOTE_CACHE=" + address)
 }
 
 func TestALaptopBuildingOneArchHitsWhatCIBuiltForFive(t *testing.T) {
 	t.Parallel()
 	const program = "build/release/amd/bin/scale"
-	nginx := harness.StartNginx(t, "")
-	ci := harness.New(t, scaleProject, remoteCache(nginx.URL))
+	nginx := testenv.StartNginx(t, "")
+	ci := testenv.New(t, scaleProject, remoteCache(nginx.URL))
 	ci.Build("--gpus", "gfx906,gfx908,gfx90a,gfx942,gfx1100")
 	nginx.Requests()
 
-	laptop := harness.New(t, scaleProject, remoteCache(nginx.URL), harness.Folder("elsewhere"), harness.Env("HIPBUILD_REMOTE_CACHE_READ_ONLY=1"))
+	laptop := testenv.New(t, scaleProject, remoteCache(nginx.URL), testenv.Folder("elsewhere"), testenv.Env("HIPBUILD_REMOTE_CACHE_READ_ONLY=1"))
 	report := laptop.Build("--gpus", "gfx90a")
 	assert.NotEmpty(t, report.Ran("link"))
 	for _, action := range report.Ran() {
 		assert.Empty(t, action.Arch, "%s ran", action.Kind)
 	}
-	assert.Equal(t, harness.Code{"gfx90a": harness.MachineCode(t, ci.Path(program))["gfx90a"]}, harness.MachineCode(t, laptop.Path(program)))
+	assert.Equal(t, testenv.Code{"gfx90a": testenv.MachineCode(t, ci.Path(program))["gfx90a"]}, testenv.MachineCode(t, laptop.Path(program)))
 	for _, request := range nginx.Requests() {
 		assert.True(t, strings.HasPrefix(request, "GET "), "a read-only build sent %s", request)
 	}
@@ -58,10 +58,10 @@ func TestALaptopBuildingOneArchHitsWhatCIBuiltForFive(t *testing.T) {
 
 func TestAHitFetchesOutputsButNoObjects(t *testing.T) {
 	t.Parallel()
-	nginx := harness.StartNginx(t, "")
-	harness.New(t, sumProject, remoteCache(nginx.URL)).Build()
+	nginx := testenv.StartNginx(t, "")
+	testenv.New(t, sumProject, remoteCache(nginx.URL)).Build()
 	nginx.Requests()
-	laptop := harness.New(t, sumProject, remoteCache(nginx.URL))
+	laptop := testenv.New(t, sumProject, remoteCache(nginx.URL))
 	assert.Empty(t, laptop.Build().Ran("compile", "archive", "link"))
 	requireSum(t, laptop, 42)
 	var fetched []string
@@ -82,7 +82,7 @@ func TestAManifestNamesASharedFolder(t *testing.T) {
 	t.Parallel()
 	table := "[cache]\nremote = '" + t.TempDir() + "'\n"
 	for _, compiles := range []int{3, 0} {
-		p := harness.New(t, sumProject)
+		p := testenv.New(t, sumProject)
 		p.Write("hipbuild.toml", p.Read("hipbuild.toml")+table)
 		assert.Len(t, p.Build().Ran("compile"), compiles)
 		requireSum(t, p, 42)
@@ -91,12 +91,12 @@ func TestAManifestNamesASharedFolder(t *testing.T) {
 
 func TestHTTPSWithAPasswordThatNoOutputShows(t *testing.T) {
 	t.Parallel()
-	behind, err := url.Parse(harness.StartNginx(t, `if ($http_authorization != "Basic Y2k6aHVudGVyMg==") { return 401; }`).URL)
+	behind, err := url.Parse(testenv.StartNginx(t, `if ($http_authorization != "Basic Y2k6aHVudGVyMg==") { return 401; }`).URL)
 	require.NoError(t, err)
 	server := httptest.NewTLSServer(httputil.NewSingleHostReverseProxy(behind))
 	defer server.Close()
 	for _, compiles := range []int{3, 0} {
-		p := harness.New(t, sumProject, remoteCache(strings.Replace(server.URL, "//", "//ci:hunter2@", 1)), harness.Env("HIPBUILD_LOG=trace", "SSL_CERT_FILE=ca.pem"))
+		p := testenv.New(t, sumProject, remoteCache(strings.Replace(server.URL, "//", "//ci:hunter2@", 1)), testenv.Env("HIPBUILD_LOG=trace", "SSL_CERT_FILE=ca.pem"))
 		p.Write("ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
 		report := p.Build("-v", "--trace", "build/trace.json", "--report", "build/report.html")
 		assert.Len(t, report.Ran("compile"), compiles)
@@ -109,14 +109,14 @@ func TestABadServerCostsOneWarningAndNeverTheBuild(t *testing.T) {
 	t.Parallel()
 	silent := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
 	defer silent.Close()
-	lying := harness.StartNginx(t, "")
-	harness.New(t, sumProject, remoteCache(lying.URL)).Build()
+	lying := testenv.StartNginx(t, "")
+	testenv.New(t, sumProject, remoteCache(lying.URL)).Build()
 	rewriteStored(t, filepath.Join(lying.Dir, "cas"), func(content []byte) []byte {
 		return bytes.ReplaceAll(content, []byte("%d\n"), []byte("%x\n"))
 	})
-	full := harness.StartNginx(t, "if ($request_method = PUT) { return 507; }")
+	full := testenv.StartNginx(t, "if ($request_method = PUT) { return 507; }")
 	for address, warning := range map[string]string{silent.URL: "too slow", lying.URL: "does not match its digest", full.URL: "507"} {
-		p := harness.New(t, sumProject, remoteCache(address))
+		p := testenv.New(t, sumProject, remoteCache(address))
 		report := p.Build()
 		requireSum(t, p, 42)
 		warnings := linesAbout(report.Result, "remote cache")

@@ -10,32 +10,32 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/hipbuild/hipbuild/integration/harness"
+	"github.com/hipbuild/hipbuild/internal/testenv"
 )
 
 // verifyBench makes binaries with the stock compilers, from a source that needs no headers.
 type verifyBench struct {
-	*harness.Project
+	*testenv.Project
 	t *testing.T
 }
 
 func newVerifyBench(t *testing.T) verifyBench {
 	t.Parallel()
-	source, err := os.ReadFile(harness.Repository("internal", "fatbin", "testdata", "kernels.cu"))
+	source, err := os.ReadFile(testenv.Repository("internal", "fatbin", "testdata", "kernels.cu"))
 	require.NoError(t, err)
 	files := map[string]string{"k.hip": string(source), "k.cu": string(source), "main.cpp": "int run(); int main() { return run(); }"}
-	return verifyBench{harness.FromMap(t, files), t}
+	return verifyBench{testenv.FromMap(t, files), t}
 }
 
 func (b verifyBench) clang(major int, args string) {
 	b.t.Helper()
 	const common = "-nogpuinc -nogpulib -no-hip-rt -O1 -fPIC -fuse-ld=lld -lamdhip64 "
-	b.MustExec(harness.LLVMTool(b.t, major, "clang++"), strings.Fields(common+args)...)
+	b.MustExec(testenv.LLVMTool(b.t, major, "clang++"), strings.Fields(common+args)...)
 }
 
 func (b verifyBench) nvcc(args string) {
 	b.t.Helper()
-	tools := harness.NVIDIA(b.t, 12)
+	tools := testenv.NVIDIA(b.t, 12)
 	b.MustExec(tools.Compiler, append(strings.Fields(args), "-L"+tools.LibDir)...)
 }
 
@@ -67,7 +67,7 @@ func TestVerifyAppliesHIPsRulesToEveryBundle(t *testing.T) {
 	b.expect("libmixed.a --gpus mi210", 1, "in narrow.o; only gfx908")
 
 	b.clang(19, "-c k.hip --cuda-device-only --no-gpu-bundle-output --offload-arch=gfx90a:xnack+ -o k.co")
-	b.MustExec(harness.LLVMTool(t, 19, "clang-offload-bundler"),
+	b.MustExec(testenv.LLVMTool(t, 19, "clang-offload-bundler"),
 		"-type=o", "-targets=host-x86_64-unknown-linux-gnu,hipv4-amdgcn-amd-amdhsa--gfx90a", "-input=/dev/null", "-input=k.co", "-output=mislabelled")
 	b.expect("mislabelled --gpus mi210", 1, "labelled gfx90a that was built for gfx90a:xnack+")
 }
@@ -126,7 +126,7 @@ func TestVerifyFindsKernelsWithoutCode(t *testing.T) {
 	for _, flags := range []string{"", "-flto", "-flto -s"} {
 		rdc := " -fgpu-rdc --offload-new-driver " + flags + archs
 		b.clang(19, "-c k.hip -DENTRY=run"+rdc)
-		b.MustExec(harness.LLVMTool(t, 19, "llvm-ar"), "rc", "libk.a", "k.o")
+		b.MustExec(testenv.LLVMTool(t, 19, "llvm-ar"), "rc", "libk.a", "k.o")
 		b.clang(19, "--hip-link main.o libk.a -o lost"+rdc)
 		b.expect("lost --gpus mi210", 1, "lost has lost its device code", "--whole-archive")
 		b.expect("libk.a --gpus mi210", 0)

@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/hipbuild/hipbuild/gpu"
-	"github.com/hipbuild/hipbuild/internal/diag"
-	"github.com/hipbuild/hipbuild/internal/lazyregexp"
-	"github.com/hipbuild/hipbuild/internal/tomldoc"
+	"github.com/hipbuild/hipbuild/internal/sys/diag"
+	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
+	"github.com/hipbuild/hipbuild/manifest/internal/tomldoc"
 )
 
 var cacheEntry = lazyregexp.New(`^[^-=:\s][^=:\s]*(:[A-Za-z]+)?=`)

@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/hipbuild/hipbuild/internal/diag"
-	"github.com/hipbuild/hipbuild/internal/tomldoc"
+	"github.com/hipbuild/hipbuild/internal/sys/diag"
+	"github.com/hipbuild/hipbuild/manifest/internal/tomldoc"
 )
 
 // firstError asks a manifest for everything that a build would.

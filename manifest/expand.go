@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hipbuild/hipbuild/internal/tomldoc"
+	"github.com/hipbuild/hipbuild/manifest/internal/tomldoc"
 )
 
 // The placeholders, which stay in the text for later stages to fill.

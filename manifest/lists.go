@@ -9,8 +9,8 @@ import (
 	"github.com/google/shlex"
 
 	"github.com/hipbuild/hipbuild/gpu"
-	"github.com/hipbuild/hipbuild/internal/lazyregexp"
-	"github.com/hipbuild/hipbuild/internal/tomldoc"
+	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
+	"github.com/hipbuild/hipbuild/manifest/internal/tomldoc"
 )
 
 var (

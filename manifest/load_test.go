@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/hipbuild/hipbuild/gpu"
-	"github.com/hipbuild/hipbuild/internal/diag"
+	"github.com/hipbuild/hipbuild/internal/sys/diag"
 )
 
 // app is the least that a manifest needs; keys that follow it belong to its target.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hipbuild/hipbuild/internal/diag"
-	"github.com/hipbuild/hipbuild/internal/tomldoc"
+	"github.com/hipbuild/hipbuild/internal/sys/diag"
+	"github.com/hipbuild/hipbuild/manifest/internal/tomldoc"
 )
 
 // Place is a position in a manifest, such as t.At.Key("libs").Item("m").

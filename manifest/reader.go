@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/hipbuild/hipbuild/internal/lazyregexp"
-	"github.com/hipbuild/hipbuild/internal/tomldoc"
+	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
+	"github.com/hipbuild/hipbuild/manifest/internal/tomldoc"
 )
 
 // reader takes typed values from a document. It keeps the first error and

@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/hipbuild/hipbuild/gpu"
-	"github.com/hipbuild/hipbuild/internal/bytesize"
-	"github.com/hipbuild/hipbuild/internal/lazyregexp"
-	"github.com/hipbuild/hipbuild/internal/tomldoc"
+	"github.com/hipbuild/hipbuild/internal/sys/diag"
+	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
+	"github.com/hipbuild/hipbuild/manifest/internal/tomldoc"
 )
 
 var (
@@ -131,7 +131,7 @@ func (r *reader) readCache(n *tomldoc.Node) Cache {
 	}
 	if size := n.Field("max-size"); size != nil {
 		var err error
-		if c.MaxSize, err = bytesize.Parse(r.text(size)); err != nil || c.MaxSize <= 0 {
+		if c.MaxSize, err = diag.ParseSize(r.text(size)); err != nil || c.MaxSize <= 0 {
 			r.fail(size, `write one such as "20G" or "500M"`, "%q is not a size above zero", r.text(size))
 		}
 	}

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/hipbuild/hipbuild/gpu"
-	"github.com/hipbuild/hipbuild/internal/lazyregexp"
-	"github.com/hipbuild/hipbuild/internal/tomldoc"
+	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
+	"github.com/hipbuild/hipbuild/manifest/internal/tomldoc"
 )
 
 const noDeviceFlags = "nvcc has no flags for one device pass, so device-flags is for AMD only"

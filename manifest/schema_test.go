@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/hipbuild/hipbuild/internal/tomldoc"
+	"github.com/hipbuild/hipbuild/manifest/internal/tomldoc"
 )
 
 func compiledSchema(t *testing.T) *jsonschema.Schema {

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hipbuild/hipbuild/internal/diag"
-	"github.com/hipbuild/hipbuild/internal/tomldoc"
+	"github.com/hipbuild/hipbuild/internal/sys/diag"
+	"github.com/hipbuild/hipbuild/manifest/internal/tomldoc"
 )
 
 // checkShape refuses unknown keys and values of the wrong type, in the order of

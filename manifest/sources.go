@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hipbuild/hipbuild/internal/diag"
-	"github.com/hipbuild/hipbuild/internal/sourcetree"
+	"github.com/hipbuild/hipbuild/internal/sys/diag"
+	"github.com/hipbuild/hipbuild/internal/sys/sourcetree"
 )
 
 // Source is a file to compile.

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/hipbuild/hipbuild/gpu"
-	"github.com/hipbuild/hipbuild/internal/diag"
+	"github.com/hipbuild/hipbuild/internal/sys/diag"
 )
 
 // Kind is what a target makes.

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/hipbuild/hipbuild/gpu"
-	"github.com/hipbuild/hipbuild/internal/diag"
-	"github.com/hipbuild/hipbuild/internal/tomldoc"
+	"github.com/hipbuild/hipbuild/internal/sys/diag"
+	"github.com/hipbuild/hipbuild/manifest/internal/tomldoc"
 )
 
 // condition is what the `when` tables around some settings ask for.

@@ -3,12 +3,11 @@ package planner
 import (
 	"slices"
 
-	"github.com/hipbuild/hipbuild/internal/driver"
 	"github.com/hipbuild/hipbuild/manifest"
 )
 
-func (p *planner) codegen(n *node) driver.Codegen {
-	c := driver.Codegen{
+func (p *planner) codegen(n *node) Codegen {
+	c := Codegen{
 		Archs: p.Archs[n.vendor], Opt: p.Profile.Opt, DebugInfo: p.Profile.DebugInfo,
 		RDC: n.mode.rdc, DeviceLTO: n.mode.deviceLTO, HostLTO: n.mode.hostLTO, ThinLTO: n.mode.thinLTO,
 		Legacy: n.mode.legacy, Compress: n.Compress,
@@ -30,9 +29,9 @@ func (p *planner) planCompiles(n *node, t *Target) error {
 	if err != nil {
 		return err
 	}
-	t.Settings = map[driver.Language]*driver.Settings{}
+	t.Settings = map[Language]*Settings{}
 	for _, source := range t.Sources {
-		language := driver.Language(source.Language)
+		language := Language(source.Language)
 		if t.Settings[language] != nil {
 			continue
 		}
@@ -44,8 +43,8 @@ func (p *planner) planCompiles(n *node, t *Target) error {
 }
 
 // commonSettings are the target's own settings, then the public ones of its libraries.
-func (p *planner) commonSettings(n *node) (driver.Settings, error) {
-	s := driver.Settings{
+func (p *planner) commonSettings(n *node) (Settings, error) {
+	s := Settings{
 		Codegen:        p.codegen(n),
 		PIC:            n.Kind == manifest.Static || n.Kind == manifest.Shared,
 		Includes:       slices.Clone(n.lists.Includes),
@@ -77,15 +76,15 @@ func (p *planner) commonSettings(n *node) (driver.Settings, error) {
 	return s, err
 }
 
-func (p *planner) languageSettings(n *node, s driver.Settings, language driver.Language) (*driver.Settings, error) {
+func (p *planner) languageSettings(n *node, s Settings, language Language) (*Settings, error) {
 	s.Language, s.Std = language, n.Std
 	var environment, own []string
 	switch language {
-	case driver.C:
+	case C:
 		s.Std, environment, own = n.CStd, p.Flags.C, n.lists.CFlags
-	case driver.CXX:
+	case CXX:
 		environment = p.Flags.CXX
-	case driver.HIP:
+	case HIP:
 		environment, own = p.Flags.HIP, n.lists.GPUFlags
 		s.ArchDefines, s.ArchFlags = map[string][]string{}, map[string][]string{}
 		for _, arch := range s.Archs {

@@ -8,8 +8,7 @@ import (
 	"strings"
 
 	"github.com/hipbuild/hipbuild/gpu"
-	"github.com/hipbuild/hipbuild/internal/driver"
-	"github.com/hipbuild/hipbuild/internal/lazyregexp"
+	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
 	"github.com/hipbuild/hipbuild/manifest"
 )
 
@@ -22,7 +21,7 @@ var (
 
 // planLink gathers what the target and its libraries need at link.
 func (p *planner) planLink(n *node, t *Target) error {
-	t.Link = driver.Link{Codegen: p.codegen(n), Target: n.Name, Name: path.Base(t.Output), Shared: n.Kind == manifest.Shared}
+	t.Link = Link{Codegen: p.codegen(n), Target: n.Name, Name: path.Base(t.Output), Shared: n.Kind == manifest.Shared}
 	link := &t.Link
 	link.Flags = slices.Clone(p.Flags.LD)
 	compileFlags := slices.Concat(p.Flags.C, p.Flags.CXX, p.Profile.Flags)

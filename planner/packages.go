@@ -3,8 +3,6 @@ package planner
 import (
 	"slices"
 	"strings"
-
-	"github.com/hipbuild/hipbuild/internal/driver"
 )
 
 // packagesOf returns the packages that the nodes name, each once, dependents first.
@@ -33,7 +31,7 @@ func (p *planner) packagesOf(nodes []*node) ([]Package, error) {
 
 // addTo adds the compile flags. They were written for a host compiler, so all
 // but folders and macros reach host code alone.
-func (k Package) addTo(s *driver.Settings) {
+func (k Package) addTo(s *Settings) {
 	for words := k.CompileFlags; len(words) > 0; {
 		option, value, rest := nextOption(words, "-I", "-isystem", "-D")
 		switch option {
@@ -49,7 +47,7 @@ func (k Package) addTo(s *driver.Settings) {
 }
 
 // addToLink adds the folders and flags, and returns the libraries.
-func (k Package) addToLink(link *driver.Link) (libs []string) {
+func (k Package) addToLink(link *Link) (libs []string) {
 	ordered := slices.ContainsFunc(k.LinkFlags, actsOnNeighbours)
 	for words := k.LinkFlags; len(words) > 0; {
 		option, value, rest := nextOption(words, "-L", "-l")

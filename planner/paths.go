@@ -6,22 +6,22 @@ import (
 	"strings"
 
 	"github.com/hipbuild/hipbuild/gpu"
-	"github.com/hipbuild/hipbuild/internal/runner"
+	"github.com/hipbuild/hipbuild/internal/sys/files"
 	"github.com/hipbuild/hipbuild/manifest"
 )
 
 // IncludeDir is where a plan expects the headers that hipbuild supplies, such as <hipbuild/device.h>.
 func IncludeDir(vendor gpu.Vendor) string {
-	return path.Join(runner.Build, ".hipbuild", "include", string(vendor))
+	return path.Join(files.BuildMark, ".hipbuild", "include", string(vendor))
 }
 
 func (p *planner) vendorDir(vendor gpu.Vendor) string {
-	return path.Join(runner.Build, p.Profile.Name, string(vendor))
+	return path.Join(files.BuildMark, p.Profile.Name, string(vendor))
 }
 
 // abs returns where a path of the plan lies on this machine.
 func (p *planner) abs(file string) string {
-	if rest, ok := strings.CutPrefix(file, runner.Build); ok {
+	if rest, ok := strings.CutPrefix(file, files.BuildMark); ok {
 		return path.Join(p.BuildDir, rest)
 	}
 	if path.IsAbs(file) {
@@ -31,7 +31,7 @@ func (p *planner) abs(file string) string {
 }
 
 // mark swaps the manifest's name for the build folder for the runner's.
-func mark(word string) string { return strings.ReplaceAll(word, manifest.BuildDir, runner.Build) }
+func mark(word string) string { return strings.ReplaceAll(word, manifest.BuildDir, files.BuildMark) }
 
 func marked(words []string) []string {
 	var result []string

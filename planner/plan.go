@@ -12,7 +12,6 @@ import (
 	"encoding/json"
 
 	"github.com/hipbuild/hipbuild/gpu"
-	"github.com/hipbuild/hipbuild/internal/driver"
 	"github.com/hipbuild/hipbuild/manifest"
 )
 
@@ -70,12 +69,12 @@ type Target struct {
 
 	Generators []string // to run before any source compiles
 	Sources    []manifest.Source
-	Settings   map[driver.Language]*driver.Settings
+	Settings   map[Language]*Settings
 	Params     []manifest.Param // of a code object
 
 	// Link lacks the objects and libraries, which exist only during a build.
 	// Of an archive that is not sealed, it tells what its users will need.
-	Link      driver.Link
+	Link      Link
 	Libraries []Library // each once, dependents first
 	// CodeObjects are the targets that it or its libraries may load while running.
 	CodeObjects []string
@@ -94,11 +93,11 @@ type Library struct {
 }
 
 // Compiles returns one compile per source.
-func (t *Target) Compiles() []driver.Compile {
-	compiles := make([]driver.Compile, len(t.Sources))
+func (t *Target) Compiles() []Compile {
+	compiles := make([]Compile, len(t.Sources))
 	for i, source := range t.Sources {
-		compiles[i] = driver.Compile{
-			Settings: t.Settings[driver.Language(source.Language)],
+		compiles[i] = Compile{
+			Settings: t.Settings[Language(source.Language)],
 			Target:   t.Name,
 			Source:   source.Path,
 			Unit:     t.project + ":" + t.Name + ":" + source.Path,

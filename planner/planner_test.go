@@ -14,8 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/hipbuild/hipbuild/gpu"
-	"github.com/hipbuild/hipbuild/internal/diag"
-	"github.com/hipbuild/hipbuild/internal/driver"
+	"github.com/hipbuild/hipbuild/internal/sys/diag"
 	"github.com/hipbuild/hipbuild/manifest"
 	"github.com/hipbuild/hipbuild/planner"
 )
@@ -72,7 +71,7 @@ func TestOnlyPublicSettingsReachDependents(t *testing.T) {
 		target("base", "headers", `public-includes = ["base"]`, `public-defines = ["LEVEL=1"]`, `public-flags = ["-Wall"]`)+
 			target("lib", "static", `deps = ["base"]`, `public-includes = ["api"]`, `includes = ["private"]`, `defines = ["PRIVATE"]`, `flags = ["-Wshadow"]`)+
 			target("app", "executable", `deps = ["lib"]`, `includes = ["own"]`, `defines = ["OWN"]`, `flags = ["-Wno-all"]`),
-	), gpu.AMD)["app"].Settings[driver.HIP]
+	), gpu.AMD)["app"].Settings[planner.HIP]
 
 	assert.Equal(t, []string{"own", "api", "base"}, app.Includes)
 	assert.Equal(t, []string{"NDEBUG", "LEVEL=1", "OWN"}, app.Defines)
@@ -86,12 +85,12 @@ func TestEachLanguageGetsItsOwnFlags(t *testing.T) {
 	r.Profile.Flags = []string{"-fsanitize=undefined"}
 	app := plan(t, r, gpu.AMD)["app"]
 
-	assert.Equal(t, []string{"-CPP", "-C", "-fsanitize=undefined", "-all", "-c99"}, app.Settings[driver.C].Flags)
-	assert.Equal(t, []string{"-CPP", "-CXX", "-fsanitize=undefined", "-all"}, app.Settings[driver.CXX].Flags)
-	assert.Equal(t, []string{"-CPP", "-HIP", "-fsanitize=undefined", "-all", "-gpu"}, app.Settings[driver.HIP].Flags)
-	assert.Equal(t, []string{"-host"}, app.Settings[driver.HIP].HostFlags)
-	assert.Equal(t, "c99", app.Settings[driver.C].Std)
-	assert.Equal(t, "c++17", app.Settings[driver.CXX].Std)
+	assert.Equal(t, []string{"-CPP", "-C", "-fsanitize=undefined", "-all", "-c99"}, app.Settings[planner.C].Flags)
+	assert.Equal(t, []string{"-CPP", "-CXX", "-fsanitize=undefined", "-all"}, app.Settings[planner.CXX].Flags)
+	assert.Equal(t, []string{"-CPP", "-HIP", "-fsanitize=undefined", "-all", "-gpu"}, app.Settings[planner.HIP].Flags)
+	assert.Equal(t, []string{"-host"}, app.Settings[planner.HIP].HostFlags)
+	assert.Equal(t, "c99", app.Settings[planner.C].Std)
+	assert.Equal(t, "c++17", app.Settings[planner.CXX].Std)
 	assert.Equal(t, []string{"-fsanitize=undefined", "-LD", "-link"}, app.Link.Flags)
 }
 
@@ -101,7 +100,7 @@ func TestWhenTablesReachTheirVendorAndArchAlone(t *testing.T) {
 defines = ["GREEN"]
 [target.app.when.gfx90a]
 device-defines = ["MFMA"]`)
-	amd, nvidia := plan(t, r, gpu.AMD)["app"].Settings[driver.HIP], plan(t, r, gpu.NVIDIA)["app"].Settings[driver.HIP]
+	amd, nvidia := plan(t, r, gpu.AMD)["app"].Settings[planner.HIP], plan(t, r, gpu.NVIDIA)["app"].Settings[planner.HIP]
 
 	assert.Equal(t, map[string][]string{"gfx90a:xnack-": {"MFMA"}}, amd.ArchDefines)
 	assert.NotContains(t, amd.Defines, "GREEN")
@@ -117,10 +116,10 @@ func TestRDCTravelsWithAnArchiveToCxxOnlyUsers(t *testing.T) {
 			target("app", "executable", `sources = ["h.cpp"]`, `deps = ["middle"]`),
 	), gpu.AMD)
 
-	assert.True(t, targets["middle"].Settings[driver.HIP].RDC)
+	assert.True(t, targets["middle"].Settings[planner.HIP].RDC)
 	assert.True(t, targets["app"].Link.RDC && targets["app"].Link.DeviceLTO && targets["app"].Link.HostLTO)
 	assert.False(t, targets["plain"].Link.RDC || targets["plain"].Link.DeviceLTO, "LTO is never switched on unasked")
-	assert.True(t, targets["plain"].Settings[driver.HIP].PIC)
+	assert.True(t, targets["plain"].Settings[planner.HIP].PIC)
 }
 
 func TestDeviceCodeEndsInASharedOrSealedLibrary(t *testing.T) {
@@ -148,7 +147,7 @@ func TestTheLegacyDriverReachesAllRDCCodeOfALinkWhicheverTargetIsBuilt(t *testin
 			target("other", "executable", `rdc = true`))
 	all := plan(t, r, gpu.AMD)
 	assert.True(t, all["app"].Link.Legacy && all["kernels"].Link.Legacy)
-	assert.False(t, all["kernels"].Settings[driver.HIP].HostLTO)
+	assert.False(t, all["kernels"].Settings[planner.HIP].HostLTO)
 	assert.False(t, all["other"].Link.Legacy)
 	assert.Equal(t, []string{"kernels", "vendor/libold.a"}, libraries(all["app"]))
 
@@ -213,9 +212,9 @@ func TestPackagesReachDependents(t *testing.T) {
 	}
 	app := plan(t, r, gpu.NVIDIA)["app"]
 
-	assert.Contains(t, app.Settings[driver.HIP].SystemIncludes, "/mpi/include")
-	assert.Contains(t, app.Settings[driver.HIP].Defines, "MPI")
-	assert.Equal(t, []string{"-pthread"}, app.Settings[driver.HIP].HostFlags)
+	assert.Contains(t, app.Settings[planner.HIP].SystemIncludes, "/mpi/include")
+	assert.Contains(t, app.Settings[planner.HIP].Defines, "MPI")
+	assert.Equal(t, []string{"-pthread"}, app.Settings[planner.HIP].HostFlags)
 	assert.Equal(t, []string{"mpi"}, app.Link.Libs)
 	assert.Equal(t, []string{"/mpi/lib"}, app.Link.RunPaths)
 	assert.Equal(t, strings.Fields("-Wl,--start-group -la -lb -Wl,--end-group"), app.Link.Flags)

@@ -15,7 +15,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hipbuild/hipbuild/internal/files"
+	"github.com/hipbuild/hipbuild/internal/sys/files"
 )
 
 const (

@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/hipbuild/hipbuild/integration/harness"
-	"github.com/hipbuild/hipbuild/internal/diag"
+	"github.com/hipbuild/hipbuild/internal/sys/diag"
+	"github.com/hipbuild/hipbuild/internal/testenv"
 )
 
 func project(t *testing.T, contents map[string]string) string {
@@ -40,9 +40,9 @@ func write(t *testing.T, dir string, names ...string) (used []string, text strin
 }
 
 func listedByCMake(t *testing.T, dir string) string {
-	command := exec.Command(harness.Tool(t, "cmake"), "--list-presets=all")
+	command := exec.Command(testenv.Tool(t, "cmake"), "--list-presets=all")
 	command.Dir = dir
-	return harness.MustExec(t, command).Stdout
+	return testenv.MustExec(t, command).Stdout
 }
 
 func TestPresetsFitCMakesSchemaAtTheLowestVersion(t *testing.T) {
@@ -51,7 +51,7 @@ func TestPresetsFitCMakesSchemaAtTheLowestVersion(t *testing.T) {
 	assert.Contains(t, text, `"toolchainFile": "/else/${dollar}here/amd.cmake"`)
 
 	script := filepath.Join(project(t, map[string]string{"root.cmake": "message(${CMAKE_ROOT})"}), "root.cmake")
-	root := harness.MustExec(t, exec.Command(harness.PrefixTool(t, "tools", "cmake"), "-P", script)).Stderr
+	root := testenv.MustExec(t, exec.Command(testenv.PrefixTool(t, "tools", "cmake"), "-P", script)).Stderr
 	schema, err := jsonschema.NewCompiler().Compile(filepath.Join(strings.TrimSpace(root), "Help/manual/presets/schema.json"))
 	require.NoError(t, err)
 	var document map[string]any

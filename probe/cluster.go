@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/hipbuild/hipbuild/gpu"
-	"github.com/hipbuild/hipbuild/internal/files"
-	"github.com/hipbuild/hipbuild/internal/lazyregexp"
+	"github.com/hipbuild/hipbuild/internal/sys/files"
+	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
 )
 
 // Slurm finds the types of GPU that a cluster's nodes declare as GRES or

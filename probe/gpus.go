@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/hipbuild/hipbuild/gpu"
-	"github.com/hipbuild/hipbuild/internal/files"
-	"github.com/hipbuild/hipbuild/internal/process"
+	"github.com/hipbuild/hipbuild/internal/sys/files"
+	"github.com/hipbuild/hipbuild/internal/sys/process"
 )
 
 // GPU is a device that a probe found.

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/hipbuild/hipbuild/gpu"
-	"github.com/hipbuild/hipbuild/internal/files"
+	"github.com/hipbuild/hipbuild/internal/sys/files"
 )
 
 // Properties of KFD nodes, in the kernel's format.

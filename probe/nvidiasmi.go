@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/hipbuild/hipbuild/gpu"
-	"github.com/hipbuild/hipbuild/internal/files"
-	"github.com/hipbuild/hipbuild/internal/lazyregexp"
+	"github.com/hipbuild/hipbuild/internal/sys/files"
+	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
 )
 
 func (m machine) addNVIDIA(ctx context.Context, s *Survey) error {

@@ -4,7 +4,7 @@
 // their answers. Other callers pass nil, and get a fresh answer each time.
 package probe
 
-import "github.com/hipbuild/hipbuild/internal/files"
+import "github.com/hipbuild/hipbuild/internal/sys/files"
 
 func orFresh(view *files.View) *files.View {
 	if view == nil {

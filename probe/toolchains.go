@@ -3,8 +3,8 @@ package probe
 import (
 	"context"
 
-	"github.com/hipbuild/hipbuild/internal/files"
-	"github.com/hipbuild/hipbuild/internal/toolchain"
+	"github.com/hipbuild/hipbuild/internal/compiler/toolchain"
+	"github.com/hipbuild/hipbuild/internal/sys/files"
 )
 
 // Overrides are the user's choices of toolchain. What is empty is searched for.

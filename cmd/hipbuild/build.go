@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hipbuild/hipbuild/internal/build"
+	"github.com/hipbuild/hipbuild/internal/app/build"
 )
 
 func newBuildCommand() *cobra.Command {

@@ -14,10 +14,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hipbuild/hipbuild/cache"
-	"github.com/hipbuild/hipbuild/internal/bytesize"
-	"github.com/hipbuild/hipbuild/internal/cacheconfig"
-	"github.com/hipbuild/hipbuild/internal/diag"
-	"github.com/hipbuild/hipbuild/internal/remote"
+	"github.com/hipbuild/hipbuild/internal/app/cacheconfig"
+	"github.com/hipbuild/hipbuild/internal/sys/diag"
 )
 
 func newCacheCommand() *cobra.Command {
@@ -54,7 +52,7 @@ func newCacheStatsCommand() *cobra.Command {
 	command := cacheSubcommand("stats", "Show the cache's size and counters", func(command *cobra.Command, c *cache.Cache, options cache.Options) (err error) {
 		report := cacheReport{Version: 1, Dir: c.Dir()}
 		if options.Remote != "" {
-			report.Remote, _ = remote.Describe(options.Remote)
+			report.Remote, _ = cache.DescribeRemote(options.Remote)
 		}
 		if report.Stats, err = c.Stats(); err != nil {
 			return err
@@ -74,7 +72,7 @@ func (r cacheReport) print(out io.Writer) error {
 	if r.Remote != "" {
 		fmt.Fprintf(table, "remote\t%s\n", r.Remote)
 	}
-	fmt.Fprintf(table, "size\t%s of %s\n", bytesize.Format(r.Bytes), bytesize.Format(r.MaxBytes))
+	fmt.Fprintf(table, "size\t%s of %s\n", diag.FormatSize(r.Bytes), diag.FormatSize(r.MaxBytes))
 	fmt.Fprintf(table, "entries\t%d\nblobs\t%d\n", r.Entries, r.Blobs)
 	if hits, misses := r.Counters["hit"], r.Counters["miss"]; hits+misses > 0 {
 		fmt.Fprintf(table, "hit rate\t%.1f%%\n", 100*float64(hits)/float64(hits+misses))
@@ -82,7 +80,7 @@ func (r cacheReport) print(out io.Writer) error {
 	for _, name := range slices.Sorted(maps.Keys(r.Counters)) {
 		value := strconv.FormatInt(r.Counters[name], 10)
 		if strings.HasPrefix(name, "remote: bytes") {
-			value = bytesize.Format(r.Counters[name])
+			value = diag.FormatSize(r.Counters[name])
 		}
 		fmt.Fprintf(table, "%s\t%s\n", name, value)
 	}
@@ -94,7 +92,7 @@ func newCacheTrimCommand() *cobra.Command {
 	command := cacheSubcommand("trim", "Remove what was used least recently, down to the size limit", func(command *cobra.Command, c *cache.Cache, options cache.Options) (err error) {
 		limit := options.MaxSize
 		if command.Flags().Changed("max-size") {
-			if limit, err = bytesize.Parse(maxSize); err != nil {
+			if limit, err = diag.ParseSize(maxSize); err != nil {
 				return diag.Usagef("--max-size: %v", err)
 			}
 		}
@@ -126,5 +124,5 @@ func newCacheClearCommand() *cobra.Command {
 }
 
 func describeAmount(a cache.Amount) string {
-	return fmt.Sprintf("%s and %s (%s)", english.Plural(a.Entries, "entry", "entries"), english.Plural(a.Blobs, "blob", ""), bytesize.Format(a.Bytes))
+	return fmt.Sprintf("%s and %s (%s)", english.Plural(a.Entries, "entry", "entries"), english.Plural(a.Blobs, "blob", ""), diag.FormatSize(a.Bytes))
 }

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hipbuild/hipbuild/internal/build"
+	"github.com/hipbuild/hipbuild/internal/app/build"
 )
 
 func newCleanCommand() *cobra.Command {

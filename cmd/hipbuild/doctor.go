@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hipbuild/hipbuild/internal/diag"
-	"github.com/hipbuild/hipbuild/internal/doctor"
+	"github.com/hipbuild/hipbuild/internal/app/doctor"
+	"github.com/hipbuild/hipbuild/internal/sys/diag"
 )
 
 func newDoctorCommand() *cobra.Command {

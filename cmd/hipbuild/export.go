@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hipbuild/hipbuild/internal/bazel"
-	"github.com/hipbuild/hipbuild/internal/build"
-	"github.com/hipbuild/hipbuild/internal/ui"
+	"github.com/hipbuild/hipbuild/internal/app/bazel"
+	"github.com/hipbuild/hipbuild/internal/app/build"
+	"github.com/hipbuild/hipbuild/internal/show/ui"
 )
 
 func newExportCommand() *cobra.Command {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hipbuild/hipbuild/internal/scaffold"
+	"github.com/hipbuild/hipbuild/internal/app/scaffold"
 )
 
 func newInitCommand() *cobra.Command {

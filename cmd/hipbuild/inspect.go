@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/hipbuild/hipbuild/internal/inspect"
+	"github.com/hipbuild/hipbuild/internal/show/inspect"
 )
 
 func newInspectCommand() *cobra.Command {

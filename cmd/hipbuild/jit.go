@@ -9,11 +9,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hipbuild/hipbuild/gpu"
-	"github.com/hipbuild/hipbuild/internal/build"
-	"github.com/hipbuild/hipbuild/internal/bytesize"
-	"github.com/hipbuild/hipbuild/internal/diag"
-	"github.com/hipbuild/hipbuild/internal/jit"
-	"github.com/hipbuild/hipbuild/internal/tune"
+	"github.com/hipbuild/hipbuild/internal/app/build"
+	"github.com/hipbuild/hipbuild/internal/app/jit"
+	"github.com/hipbuild/hipbuild/internal/app/tune"
+	"github.com/hipbuild/hipbuild/internal/sys/diag"
 )
 
 func newJITCommand() *cobra.Command {
@@ -164,13 +163,13 @@ func newJITPruneCommand() *cobra.Command {
 			return err
 		}
 		if maxSize != "" {
-			if library.MaxSize, err = bytesize.Parse(maxSize); err != nil {
+			if library.MaxSize, err = diag.ParseSize(maxSize); err != nil {
 				return diag.Usagef("--max-size: %v", err)
 			}
 		}
 		pruned, err := library.Prune()
 		fmt.Fprintf(command.OutOrStdout(), "removed %s (%s); %s holds %s\n",
-			english.Plural(pruned.Variants, "variant", ""), bytesize.Format(pruned.Freed), library.Dir, bytesize.Format(pruned.Left))
+			english.Plural(pruned.Variants, "variant", ""), diag.FormatSize(pruned.Freed), library.Dir, diag.FormatSize(pruned.Left))
 		return err
 	}
 	return command

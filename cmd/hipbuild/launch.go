@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hipbuild/hipbuild/internal/cacheconfig"
-	"github.com/hipbuild/hipbuild/internal/diag"
-	"github.com/hipbuild/hipbuild/internal/launch"
+	"github.com/hipbuild/hipbuild/internal/app/cacheconfig"
+	"github.com/hipbuild/hipbuild/internal/app/launch"
+	"github.com/hipbuild/hipbuild/internal/sys/diag"
 	"github.com/hipbuild/hipbuild/manifest"
 )
 

@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hipbuild/hipbuild/internal/diag"
-	"github.com/hipbuild/hipbuild/internal/slurm"
+	"github.com/hipbuild/hipbuild/internal/engine/slurm"
+	"github.com/hipbuild/hipbuild/internal/sys/diag"
 )
 
 // commandsFor leaves out the others where a build tool starts a launcher for each of its sources.

@@ -4,8 +4,6 @@ import (
 	"io"
 
 	"github.com/spf13/cobra"
-
-	"github.com/hipbuild/hipbuild/internal/manpage"
 )
 
 const manDescription = `hipbuild reads hipbuild.toml in the current folder or one above it, and builds
@@ -20,14 +18,14 @@ func newManCommand() *cobra.Command {
 		Hidden: true, // it serves packagers
 		Args:   cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			_, err := io.WriteString(command.OutOrStdout(), manpage.Render(command.Root(), manDescription, manSections()...))
+			_, err := io.WriteString(command.OutOrStdout(), renderManPage(command.Root(), manDescription, manSections()...))
 			return err
 		},
 	}
 }
 
-func manSections() []manpage.Section {
-	return []manpage.Section{
+func manSections() []manSection {
+	return []manSection{
 		{Title: "EXIT STATUS", Terms: [][2]string{
 			{"0", "Done."}, {"1", "The build or check failed."}, {"2", "Bad usage or a bad manifest."},
 		}},

@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hipbuild/hipbuild/internal/build"
-	"github.com/hipbuild/hipbuild/internal/diag"
-	"github.com/hipbuild/hipbuild/internal/runner"
-	"github.com/hipbuild/hipbuild/internal/ui"
+	"github.com/hipbuild/hipbuild/internal/app/build"
+	"github.com/hipbuild/hipbuild/internal/engine/runner"
+	"github.com/hipbuild/hipbuild/internal/show/ui"
+	"github.com/hipbuild/hipbuild/internal/sys/diag"
 )
 
 func newPlanCommand() *cobra.Command {

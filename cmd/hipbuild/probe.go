@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hipbuild/hipbuild/gpu"
-	"github.com/hipbuild/hipbuild/internal/inventory"
+	"github.com/hipbuild/hipbuild/internal/app/inventory"
 )
 
 func newProbeCommand() *cobra.Command {

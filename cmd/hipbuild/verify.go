@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hipbuild/hipbuild/internal/build"
-	"github.com/hipbuild/hipbuild/internal/diag"
-	"github.com/hipbuild/hipbuild/internal/verify"
+	"github.com/hipbuild/hipbuild/internal/app/build"
+	"github.com/hipbuild/hipbuild/internal/binfmt/verify"
+	"github.com/hipbuild/hipbuild/internal/sys/diag"
 )
 
 func newVerifyCommand() *cobra.Command {

@@ -1,0 +1,94 @@
+// Package remote reaches a team's cache, in a folder or over HTTP, and keeps a
+// bad one from holding up a build. It moves bytes and checks none of them.
+package remote
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/hipbuild/hipbuild/cache/internal/store"
+)
+
+// ErrNotFound means that the remote cache works, and lacks what was asked for.
+var ErrNotFound = errors.New("not in the remote cache")
+
+type backend interface {
+	// String names the backend to people, without credentials.
+	String() string
+	get(ctx context.Context, area store.Area, id store.ID) (io.ReadCloser, error)
+	// size answers -1 where the file exists and its size is not known.
+	size(ctx context.Context, area store.Area, id store.ID) (int64, error)
+	put(ctx context.Context, area store.Area, id store.ID, content *io.SectionReader) error
+}
+
+// Describe checks an address, and returns it without credentials.
+func Describe(address string) (string, error) {
+	b, err := newBackend(address)
+	if err != nil {
+		return "", err
+	}
+	return b.String(), nil
+}
+
+// newBackend never quotes address in an error, since it may hold a password.
+func newBackend(address string) (backend, error) {
+	if !strings.Contains(address, "://") {
+		return newFolder(address)
+	}
+	parsed, err := url.Parse(address)
+	switch {
+	case err != nil:
+		return nil, errors.New("the remote cache's address is not a valid URL")
+	case parsed.Scheme == "file" && parsed.Host == "" && parsed.Path != "":
+		return newFolder(parsed.Path)
+	case (parsed.Scheme == "http" || parsed.Scheme == "https") && parsed.Hostname() != "":
+		return newServer(parsed), nil
+	}
+	return nil, errors.New("the remote cache must be a folder, file:///PATH, http://HOST or https://HOST")
+}
+
+// folder is laid out as any cache folder, so the cache commands maintain it.
+type folder struct {
+	dir   string
+	store *store.Store
+}
+
+func newFolder(dir string) (backend, error) {
+	dir, err := filepath.Abs(dir)
+	return folder{dir, store.Open(dir)}, err
+}
+
+func (f folder) String() string { return f.dir }
+
+func (f folder) get(ctx context.Context, area store.Area, id store.ID) (io.ReadCloser, error) {
+	if _, err := f.size(ctx, area, id); err != nil {
+		return nil, err
+	}
+	file, err := os.Open(f.store.Path(area, id))
+	if errors.Is(err, os.ErrNotExist) {
+		return nil, ErrNotFound
+	}
+	return file, err
+}
+
+func (f folder) size(_ context.Context, area store.Area, id store.ID) (int64, error) {
+	if size, ok := f.store.Use(area, id); ok {
+		return size, nil
+	}
+	if _, err := os.Stat(f.store.Path(area, id)); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return 0, err
+	}
+	return 0, ErrNotFound
+}
+
+func (f folder) put(_ context.Context, area store.Area, id store.ID, content *io.SectionReader) error {
+	return f.store.Write(area, id, func(w io.Writer) error {
+		_, err := io.Copy(w, content)
+		return err
+	})
+}

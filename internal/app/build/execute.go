@@ -1,0 +1,194 @@
+package build
+
+import (
+	"context"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/hipbuild/hipbuild/gpu"
+	"github.com/hipbuild/hipbuild/internal/compiler/deviceheader"
+	"github.com/hipbuild/hipbuild/internal/compiler/driver"
+	"github.com/hipbuild/hipbuild/internal/engine/runner"
+	"github.com/hipbuild/hipbuild/manifest"
+	"github.com/hipbuild/hipbuild/planner"
+)
+
+// execution is one run of a plan. All its steps start at once, and each waits
+// only for those whose results it reads; the runner limits what really runs.
+type execution struct {
+	*Workspace
+	r       *runner.Runner
+	drivers map[gpu.Vendor]driver.Driver
+
+	steps      []*step
+	generators map[string]*step
+	targets    map[planner.ID]*product
+}
+
+type step struct {
+	work func(context.Context) error
+	done chan struct{}
+	ok   bool // read only after done
+}
+
+// product is a target being built. Its results are set once its step is done.
+type product struct {
+	*planner.Target
+	*step
+	compiles []planner.Compile
+	library  driver.Library
+}
+
+func (w *Workspace) newExecution(r *runner.Runner, plan *planner.Plan) *execution {
+	e := &execution{Workspace: w, r: r, drivers: w.Drivers(r), generators: map[string]*step{}, targets: map[planner.ID]*product{}}
+	e.addSteps(plan)
+	return e
+}
+
+func (e *execution) addSteps(plan *planner.Plan) {
+	for _, g := range plan.Generators {
+		e.generators[g.Name] = e.add(func(ctx context.Context) error { return e.generate(ctx, g) })
+	}
+	// Sources that become readable together are announced together.
+	type batchKey struct {
+		vendor     gpu.Vendor
+		generators string
+	}
+	batches := map[batchKey][]planner.Compile{}
+	announcements := map[batchKey]*step{}
+	for _, t := range plan.Targets {
+		p := &product{Target: t, compiles: t.Compiles()}
+		e.targets[t.ID] = p
+		key := batchKey{t.Vendor, strings.Join(t.Generators, "\x00")}
+		if t.Kind != manifest.CodeObject {
+			batches[key] = append(batches[key], p.compiles...)
+		}
+		if announcements[key] == nil {
+			announcements[key] = e.add(func(ctx context.Context) error {
+				err := e.awaitGenerators(ctx, t.Generators)
+				if err == nil {
+					e.drivers[t.Vendor].Announce(batches[key])
+				}
+				return err
+			})
+		}
+		p.step = e.add(func(ctx context.Context) error {
+			if err := announcements[key].wait(ctx); err != nil {
+				return err
+			}
+			return e.buildTarget(ctx, p)
+		})
+	}
+	for _, builds := range programs(plan) {
+		if len(builds) > 1 {
+			e.add(func(ctx context.Context) error { return e.packPrograms(ctx, builds) })
+		}
+	}
+}
+
+func (e *execution) add(work func(context.Context) error) *step {
+	s := &step{work: work, done: make(chan struct{})}
+	e.steps = append(e.steps, s)
+	return s
+}
+
+func (e *execution) run(ctx context.Context) error {
+	return e.r.Parallel(ctx, len(e.steps), func(ctx context.Context, i int) error {
+		s := e.steps[i]
+		defer close(s.done)
+		err := s.work(ctx)
+		s.ok = err == nil
+		return err
+	})
+}
+
+func (s *step) wait(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-s.done:
+	}
+	if !s.ok {
+		return runner.ErrSkipped
+	}
+	return nil
+}
+
+func (e *execution) awaitGenerators(ctx context.Context, names []string) error {
+	for _, name := range names {
+		// A generator with no step has run before this execution.
+		if s := e.generators[name]; s != nil {
+			if err := s.wait(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// writeHeaders supplies <hipbuild/device.h>.
+func (e *execution) writeHeaders(ctx context.Context) error {
+	for _, vendor := range e.GPUs.Vendors() {
+		headers := deviceheader.Files(e.GPUs, vendor)
+		for _, name := range slices.Sorted(maps.Keys(headers)) {
+			if err := e.r.Write(ctx, e.r.Bytes(headers[name]), path.Join(planner.IncludeDir(vendor), name)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (e *execution) buildTarget(ctx context.Context, p *product) error {
+	e.warnOfArchMacros(p)
+	if p.Kind == manifest.CodeObject {
+		return e.buildCodeObjects(ctx, p)
+	}
+	d := e.drivers[p.Vendor]
+	link := driver.Link{Link: p.Link}
+	link.Objects = make([]driver.Object, len(p.compiles))
+	err := e.r.Parallel(ctx, len(p.compiles), func(ctx context.Context, i int) (err error) {
+		link.Objects[i], err = d.Compile(ctx, p.compiles[i])
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	p.library = driver.Library{Name: link.Name, Shared: link.Shared}
+	if p.Kind == manifest.Static && !p.Sealed {
+		p.library.Members = link.Objects
+		p.library.File, err = d.Archive(ctx, p.Name, link.Name, link.Objects)
+	} else {
+		p.library.File, err = e.link(ctx, p, link)
+	}
+	if err != nil {
+		return err
+	}
+	return e.r.Write(ctx, p.library.File, p.Output)
+}
+
+// link makes a program, shared library or sealed archive, and checks that it will load.
+func (e *execution) link(ctx context.Context, p *product, link driver.Link) (runner.Artifact, error) {
+	for _, library := range p.Libraries {
+		if library.Target == "" {
+			link.Libraries = append(link.Libraries, driver.Library{Name: path.Base(library.Path), Path: library.Path, Shared: library.Shared})
+			continue
+		}
+		dep := e.targets[planner.ID{Name: library.Target, Vendor: p.Vendor}]
+		if err := dep.wait(ctx); err != nil {
+			return runner.Artifact{}, err
+		}
+		link.Libraries = append(link.Libraries, dep.library)
+	}
+	makeFile := e.drivers[p.Vendor].Link
+	if p.Kind == manifest.Static {
+		makeFile = e.drivers[p.Vendor].Seal
+	}
+	file, err := makeFile(ctx, link)
+	if err != nil {
+		return file, err
+	}
+	return file, driver.VerifyLink(ctx, e.r, runner.Label{Vendor: string(p.Vendor), Target: p.Name, Subject: link.Name}, file, e.GPUs)
+}

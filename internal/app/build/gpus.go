@@ -1,0 +1,98 @@
+package build
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+
+	"github.com/hipbuild/hipbuild/gpu"
+	"github.com/hipbuild/hipbuild/internal/sys/diag"
+	"github.com/hipbuild/hipbuild/probe"
+)
+
+func (w *Workspace) selectGPUs(ctx context.Context) (gpu.Selection, error) {
+	origin, names := "--gpus", gpu.SplitList(strings.Join(w.options.GPUs, ","))
+	if len(w.options.GPUs) > 0 && len(names) == 0 {
+		return gpu.Selection{}, diag.Usagef("--gpus names no GPU; try --gpus mi210,a100")
+	}
+	if len(names) == 0 {
+		origin, names = "HIPBUILD_GPUS", gpu.SplitList(os.Getenv("HIPBUILD_GPUS"))
+	}
+	if len(names) == 0 {
+		origin, names = "", w.Project.GPUs
+	}
+	selection, err := gpu.Resolve(names, w.Project.Devices,
+		func() ([]gpu.Device, error) { return w.surveyed(probe.Local(ctx, w.Files)) },
+		func() ([]gpu.Device, error) { return w.surveyed(probe.Slurm(ctx, w.Files)) })
+
+	var entry *gpu.EntryError
+	switch {
+	case !errors.As(err, &entry):
+		return selection, err
+	case origin == "":
+		if names[entry.Index] == "native" {
+			entry.Hint = `native is the default; name the GPUs to build for, as in gpus = ["mi210", "a100"] or --gpus mi210,a100`
+		}
+		return selection, w.Project.At.Key("project", "gpus").Item(names[entry.Index]).Errorf(entry.Hint, "%s", entry.Problem)
+	}
+	return selection, fmt.Errorf("%s: %w", origin, err)
+}
+
+func (w *Workspace) surveyed(survey probe.Survey, err error) ([]gpu.Device, error) {
+	for _, warning := range survey.Warnings {
+		w.Progress.Warn(warning)
+	}
+	return survey.Devices(), err
+}
+
+// adviseOnVisibleGPUs warns, before a program starts, of a GPU here that would keep it from loading.
+func (w *Workspace) adviseOnVisibleGPUs(ctx context.Context) {
+	if w.AMD == nil {
+		return
+	}
+	survey, _ := probe.Local(ctx, w.Files) // the program will report a broken driver itself
+	if advice := survey.MaskAdvice(w.GPUs.Targets); advice != "" {
+		w.Progress.Warn(advice)
+	}
+}
+
+// vendorHere is the vendor whose program a file that holds both will start, or "".
+func (w *Workspace) vendorHere(ctx context.Context) gpu.Vendor {
+	if forced := os.Getenv("HIPBUILD_VENDOR"); forced != "" {
+		return gpu.Vendor(forced)
+	}
+	devices, _ := probe.GPUs(ctx, w.Files)
+	for _, device := range devices {
+		if _, _, loads := gpu.Pick(device, w.GPUs.Targets); loads {
+			return device.Vendor
+		}
+	}
+	return ""
+}
+
+// FindToolchains sets AMD and NVIDIA, each if a GPU of that vendor is named.
+func (w *Workspace) FindToolchains(ctx context.Context) error {
+	var group sync.WaitGroup
+	var errs [2]error // kept apart so that the same one is always reported first
+	for i, vendor := range w.GPUs.Vendors() {
+		group.Go(func() { errs[i] = w.findToolchain(ctx, vendor) })
+	}
+	group.Wait()
+	return errors.Join(errs[:]...)
+}
+
+func (w *Workspace) findToolchain(ctx context.Context, vendor gpu.Vendor) error {
+	named, err := w.Project.Toolchain(string(vendor))
+	if err != nil {
+		return err
+	}
+	if vendor == gpu.AMD {
+		w.AMD, err = probe.AMD(ctx, w.Files, probe.Overrides(named), w.GPUs.Archs(vendor))
+	} else {
+		w.NVIDIA, err = probe.NVIDIA(ctx, w.Files, probe.Overrides(named), w.GPUs.Archs(vendor))
+	}
+	return err
+}

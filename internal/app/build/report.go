@@ -1,0 +1,145 @@
+package build
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/hipbuild/hipbuild/gpu"
+	"github.com/hipbuild/hipbuild/internal/engine/runner"
+	"github.com/hipbuild/hipbuild/manifest"
+	"github.com/hipbuild/hipbuild/planner"
+)
+
+// formatVersion is the version of the JSON that build, plan and test print.
+const formatVersion = 1
+
+// Report tells how a build went.
+type Report struct {
+	Version  int                     `json:"version"`
+	OK       bool                    `json:"ok"`
+	Error    string                  `json:"error,omitempty"`
+	UpToDate bool                    `json:"up_to_date"`
+	Profile  string                  `json:"profile"`
+	Archs    map[gpu.Vendor][]string `json:"archs"`
+	Counts   Counts                  `json:"counts"`
+	Actions  []Action                `json:"actions"`
+	Outputs  []Output                `json:"outputs"` // empty unless OK
+}
+
+// Counts sums up the actions. WholeDriver counts those that ran a driver unsplit, whatever their status.
+type Counts struct {
+	Ran         int `json:"ran"`
+	Cached      int `json:"cached"`
+	Failed      int `json:"failed"`
+	WholeDriver int `json:"whole_driver"`
+}
+
+// Action is one piece of work of a build.
+type Action struct {
+	runner.Label
+	Status  runner.Status `json:"status"`
+	Reasons []string      `json:"reasons,omitempty"`
+	Seconds float64       `json:"seconds"`
+	Node    string        `json:"node,omitempty"`
+}
+
+// Output is a file that a build makes. The program to run has no vendor.
+type Output struct {
+	Target string        `json:"target"`
+	Kind   manifest.Kind `json:"kind"`
+	Vendor gpu.Vendor    `json:"vendor,omitempty"`
+	Path   string        `json:"path"`
+}
+
+// FailedReport is the report of a build that err kept from starting.
+func FailedReport(err error) *Report {
+	return &Report{Version: formatVersion, Error: err.Error(), Archs: map[gpu.Vendor][]string{}, Actions: []Action{}, Outputs: []Output{}}
+}
+
+func (w *Workspace) newReport(summary runner.Summary, outputs []Output, err error) *Report {
+	r := &Report{Version: formatVersion, OK: true, Actions: []Action{}, Outputs: outputs}
+	if err != nil {
+		r = FailedReport(err)
+	}
+	r.UpToDate, r.Profile, r.Archs = summary.UpToDate, w.Profile.Name, w.archs()
+	for _, record := range sortedRecords(summary) {
+		r.Actions = append(r.Actions, Action{
+			Label: w.shownLabel(record.Label), Status: record.Status, Reasons: record.Reasons, Seconds: record.Duration.Seconds(), Node: record.Node,
+		})
+		r.Counts.add(record)
+	}
+	return r
+}
+
+// shownLabel names a generated source by its path.
+func (w *Workspace) shownLabel(label runner.Label) runner.Label {
+	label.Subject = w.options.Display.Relative(label.Subject)
+	return label
+}
+
+func (c *Counts) add(record *runner.Record) {
+	switch record.Status {
+	case runner.Ran:
+		c.Ran++
+	case runner.Cached:
+		c.Cached++
+	case runner.Failed:
+		c.Failed++
+	case runner.Planned:
+	}
+	if record.Kind == runner.WholeDriver {
+		c.WholeDriver++
+	}
+}
+
+// sortedRecords puts records in an order that does not depend on timing.
+func sortedRecords(summary runner.Summary) []*runner.Record {
+	return slices.SortedFunc(slices.Values(summary.Records), func(a, b *runner.Record) int {
+		return cmp.Or(cmp.Compare(a.Vendor, b.Vendor), cmp.Compare(a.Target, b.Target), cmp.Compare(a.Subject, b.Subject),
+			cmp.Compare(a.Arch, b.Arch), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Step, b.Step))
+	})
+}
+
+func (w *Workspace) outputs(plan *planner.Plan) []Output {
+	outputs := []Output{}
+	for _, t := range plan.Targets {
+		paths := w.codeObjectPaths(t)
+		if t.Output != "" {
+			paths = append(paths, t.Output)
+		}
+		for _, path := range paths {
+			outputs = append(outputs, Output{Target: t.Name, Kind: t.Kind, Vendor: t.Vendor, Path: w.Abs(path)})
+		}
+	}
+	for _, builds := range programs(plan) {
+		outputs = append(outputs, Output{Target: builds[0].Name, Kind: manifest.Executable, Path: w.ProgramPath(builds[0].Output)})
+	}
+	return outputs
+}
+
+// programs returns each executable's builds, one per vendor.
+func programs(plan *planner.Plan) [][]*planner.Target {
+	var all [][]*planner.Target
+	index := map[string]int{}
+	for _, t := range plan.Targets {
+		if t.Kind != manifest.Executable {
+			continue
+		}
+		if _, seen := index[t.Name]; !seen {
+			index[t.Name] = len(all)
+			all = append(all, nil)
+		}
+		all[index[t.Name]] = append(all[index[t.Name]], t)
+	}
+	return all
+}
+
+// Program returns the path of the program to run for a target, or "".
+func (r *Report) Program(target string) string {
+	for _, output := range r.Outputs {
+		if output.Target == target && output.Vendor == "" {
+			return output.Path
+		}
+	}
+	return ""
+}

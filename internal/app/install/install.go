@@ -1,0 +1,174 @@
+// Package install copies a built project into a prefix that can be moved
+// afterwards, and describes its libraries to CMake.
+package install
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/hipbuild/hipbuild/gpu"
+	"github.com/hipbuild/hipbuild/internal/app/build"
+	"github.com/hipbuild/hipbuild/internal/app/jit"
+	"github.com/hipbuild/hipbuild/internal/sys/files"
+	"github.com/hipbuild/hipbuild/manifest"
+	"github.com/hipbuild/hipbuild/planner"
+)
+
+// installer gathers everything before it writes anything, so that a clash leaves the prefix as it was.
+type installer struct {
+	*build.Workspace
+	plan *planner.Plan
+	// Both are keyed by the path below the prefix.
+	copies  map[string]string
+	written map[string][]byte
+}
+
+// Run builds the targets named, or all but the tests, and installs them with
+// the libraries that they need. It returns the files installed.
+func Run(ctx context.Context, w *build.Workspace, prefix string, named []string) ([]string, error) {
+	if len(named) == 0 {
+		for _, t := range w.Project.Targets {
+			if !t.Test && slices.ContainsFunc(w.GPUs.Vendors(), func(v gpu.Vendor) bool { return t.Builds(string(v)) }) {
+				named = append(named, t.Name)
+			}
+		}
+	}
+	plan, err := w.Plan(ctx, named)
+	if err != nil {
+		return nil, err
+	}
+	report, err := w.Build(ctx, named)
+	if err != nil {
+		return nil, err
+	}
+	release, err := w.Lock(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+
+	in := &installer{Workspace: w, plan: plan, copies: map[string]string{}, written: map[string][]byte{}}
+	for _, name := range named {
+		if program := report.Program(name); program != "" {
+			if err := in.add(filepath.Join("bin", filepath.Base(program)), program); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if err := in.addLibraries(named); err != nil {
+		return nil, err
+	}
+	installed, err := in.write(ctx, prefix)
+	if err != nil {
+		return installed, err
+	}
+	code, err := in.writeCodeObjects(prefix)
+	return append(installed, code...), err
+}
+
+func (in *installer) add(name, source string) error {
+	if other, taken := in.copies[name]; taken && other != source {
+		first, err := os.ReadFile(other)
+		if err != nil {
+			return err
+		}
+		if second, err := os.ReadFile(source); err != nil || !bytes.Equal(first, second) {
+			return fmt.Errorf("%s and %s would both be installed as %s; rename one of them", other, source, name)
+		}
+	}
+	in.copies[name] = source
+	return nil
+}
+
+// place is where a file of build/<profile>/<vendor>/ goes. One vendor's keep
+// their paths, which is what their run paths expect. Two vendors' programs
+// carry their libraries along, so those can go into lib/<vendor>/.
+func (in *installer) place(vendor gpu.Vendor, file string) string {
+	if len(in.GPUs.Vendors()) == 1 {
+		return file
+	}
+	elsewhere := func(t *manifest.Target) bool {
+		return t.Kind == manifest.Shared && !strings.HasPrefix(t.File(), "lib/")
+	}
+	if !slices.ContainsFunc(in.Project.Targets, elsewhere) {
+		file = strings.TrimPrefix(file, "lib/")
+	}
+	return filepath.Join("lib", string(vendor), file)
+}
+
+func (in *installer) addLibraries(named []string) error {
+	var packaged []gpu.Vendor
+	for _, vendor := range in.GPUs.Vendors() {
+		for _, t := range in.plan.Targets {
+			if t.Vendor != vendor {
+				continue
+			}
+			var err error
+			if t.Kind != manifest.Executable && t.Output != "" {
+				err = in.add(in.place(vendor, in.Project.Target(t.Name).File()), in.Abs(t.Output))
+			}
+			if err == nil {
+				err = in.addPrebuiltShared(t)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		libraries, err := in.describeLibraries(vendor, named)
+		if err != nil {
+			return err
+		}
+		if len(libraries) > 0 {
+			in.written[in.packageFile(string(vendor))] = in.renderVendor(vendor, libraries)
+			packaged = append(packaged, vendor)
+		}
+	}
+	return in.addPackage(packaged)
+}
+
+// write replaces each file by rename, so that a program which is running keeps its old one.
+func (in *installer) write(ctx context.Context, prefix string) (installed []string, err error) {
+	for _, name := range slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(in.copies)), maps.Keys(in.written)))) {
+		content, mode := in.written[name], fs.FileMode(0o644)
+		if source := in.copies[name]; source != "" {
+			if content, err = os.ReadFile(source); err != nil {
+				return installed, err
+			}
+			if info, err := os.Stat(source); err == nil && info.Mode()&0o100 != 0 {
+				mode = 0o755
+			}
+		}
+		path := filepath.Join(prefix, name)
+		// A header that is left alone rebuilds nothing in the projects that use it.
+		if old, err := os.ReadFile(path); err != nil || !bytes.Equal(old, content) {
+			if err := files.WriteAtomic(path, content, mode); err != nil {
+				return installed, err
+			}
+		}
+		if installed = append(installed, path); ctx.Err() != nil {
+			return installed, ctx.Err()
+		}
+	}
+	return installed, nil
+}
+
+func (in *installer) writeCodeObjects(prefix string) (installed []string, err error) {
+	for _, t := range in.plan.Targets {
+		if t.Kind != manifest.CodeObject {
+			continue
+		}
+		vendor := string(t.Vendor)
+		written, err := jit.Install(filepath.Join(in.BuildDir, in.Profile.Name, vendor, "code"), t.Name, filepath.Join(prefix, "share", "hipbuild", vendor, "code"))
+		if installed = append(installed, written...); err != nil {
+			return installed, err
+		}
+	}
+	return installed, nil
+}

@@ -1,0 +1,91 @@
+package launch
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+
+	"github.com/hipbuild/hipbuild/internal/engine/runner"
+)
+
+// checkFiles leaves missing inputs and odd outputs to the compiler, whose words for them are expected.
+func (l *launcher) checkFiles() error {
+	if l.command == nil {
+		return nil
+	}
+	outputs := l.command.outputs()
+	for _, w := range l.command.words {
+		if !w.isFile() {
+			continue
+		}
+		info, err := os.Stat(w.text[0])
+		if err != nil || !info.Mode().IsRegular() {
+			return &refusal{reasonNoInput, w.text[0]}
+		}
+		for _, output := range outputs {
+			if other, err := os.Stat(output); err == nil && os.SameFile(info, other) {
+				return &refusal{reasonBadArguments, output + " is input and output"}
+			}
+		}
+	}
+	if path := l.command.depfile.path; path != "" {
+		outputs = append(outputs, path)
+	}
+	for _, path := range outputs {
+		if err := checkOutput(path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkOutput(path string) error {
+	dir, _ := filepath.Split(path)
+	info, err := os.Lstat(path)
+	if _, dirErr := os.Stat(dir + "."); path == "-" || dirErr != nil || err == nil && !info.Mode().IsRegular() {
+		return &refusal{reasonOutput, path}
+	}
+	return nil
+}
+
+// output is a file to write.
+type output struct {
+	path string
+	file runner.Artifact
+}
+
+// outputsOf puts each depfile first: an object must never be newer than its list of headers.
+func (l *launcher) outputsOf(r *runner.Runner, products []product) (outputs []output) {
+	for _, p := range products {
+		if p.depfile.wanted || p.depfile.ofLink {
+			read := make([]string, len(p.read))
+			for i, path := range p.read {
+				// To make, two spellings are two files; a build tool keeps to one kind.
+				if read[i] = r.Abs(path); !filepath.IsAbs(p.first) {
+					read[i] = r.Portable(read[i])
+				}
+			}
+			if p.depfile.userOnly {
+				read = withoutSystemHeaders(read, l.expanded, p.systemDirs)
+			}
+			path, text := p.depfile.format(p.path, p.first, read)
+			outputs = append(outputs, output{path, r.Bytes(text)})
+		}
+		outputs = append(outputs, output{p.path, p.file})
+	}
+	return outputs
+}
+
+// deliver writes each file anew even if it is there, since make judges by its time.
+func deliver(ctx context.Context, r *runner.Runner, outputs []output) error {
+	for _, o := range outputs {
+		if err := os.Remove(o.path); err != nil && !errors.Is(err, os.ErrNotExist) {
+			return err
+		}
+		if err := r.Write(ctx, o.file, o.path); err != nil {
+			return err
+		}
+	}
+	return nil
+}

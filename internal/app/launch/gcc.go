@@ -1,0 +1,100 @@
+package launch
+
+import (
+	"context"
+	"path/filepath"
+	"slices"
+
+	"github.com/hipbuild/hipbuild/internal/compiler/hostcc"
+	"github.com/hipbuild/hipbuild/internal/compiler/includes"
+	"github.com/hipbuild/hipbuild/internal/engine/runner"
+)
+
+// gccCompiler runs GCC, or a wrapper around it, as one action a command.
+type gccCompiler struct {
+	*launcher
+	r    *runner.Runner
+	host *hostcc.Host
+}
+
+func newGCC(l *launcher, r *runner.Runner) *gccCompiler { return &gccCompiler{l, r, hostcc.New(r)} }
+
+// describe refuses compilers that only take GCC's options, since nothing says what else they read.
+func (g *gccCompiler) describe(ctx context.Context, args []string) (*hostcc.Compiler, error) {
+	c, err := g.host.Describe(ctx, args)
+	if err != nil {
+		return nil, &refusal{reasonCompiler, err.Error()}
+	}
+	if !slices.ContainsFunc(c.CompileTools, func(tool string) bool { return filepath.Base(tool) == "cc1plus" }) {
+		return nil, &refusal{reasonCompiler, args[0]}
+	}
+	return c, nil
+}
+
+func (g *gccCompiler) compile(ctx context.Context, c *command, src word, output string) (product, error) {
+	const name = "object.o"
+	args := slices.Concat(c.compileFlags(src), g.folderFlags(), []string{"-fdiagnostics-color=always", "-c", src.text[0], "-o", runner.Work + "/" + name})
+	described, err := g.describe(ctx, args)
+	if err != nil {
+		return product{}, err
+	}
+	a, err := g.host.Compile(ctx, runner.Label{Kind: runner.Compile, Subject: src.text[0]}, args)
+	if err != nil {
+		return product{}, err
+	}
+	discover := a.Discover
+	a.Discover = func(work string) (runner.Consulted, error) {
+		consulted, err := discover(work)
+		return g.withPrecompiled(consulted), err
+	}
+	p := product{path: output, depfile: c.depfile, first: src.text[0], systemDirs: described.SearchDirs}
+	return g.run(ctx, a, name, p)
+}
+
+// withPrecompiled guards against NAME.gch, which GCC reads in place of a header and leaves out of its depfile.
+func (g *gccCompiler) withPrecompiled(consulted runner.Consulted) runner.Consulted {
+	for _, set := range consulted.Sets {
+		for _, path := range slices.Concat(set.Read, set.Probed) {
+			if g.r.Files().Exists(g.r.Abs(path + ".gch")) {
+				consulted.Unrepeatable = reasonPrecompiled
+			}
+		}
+	}
+	return consulted
+}
+
+func (g *gccCompiler) link(ctx context.Context, c *command, objects []string) (product, error) {
+	output := c.outputs()[0]
+	name := filepath.Base(output) // the linker may write it into the file
+	args := append(c.linkArgs(objects), "-o", runner.Work+"/"+name)
+	if _, err := g.describe(ctx, args); err != nil {
+		return product{}, err
+	}
+	a, err := g.host.Link(ctx, runner.Label{Kind: runner.Link, Subject: output}, args)
+	if err != nil {
+		return product{}, err
+	}
+	return g.run(ctx, a, name, c.linkProduct())
+}
+
+func (g *gccCompiler) run(ctx context.Context, a *runner.Action, name string, p product) (product, error) {
+	a.Outputs, a.Reproduce = []string{name}, g.typed
+	result, err := g.r.Run(ctx, a)
+	if err != nil {
+		return product{}, err
+	}
+	if p.file = result.Files[name]; p.depfile.wanted || p.depfile.ofLink {
+		p.read, err = readBy(ctx, g.r, result)
+	}
+	return p, err
+}
+
+// checkForcedIncludes refuses -include NAME where the driver would take NAME.gch or NAME.pch instead.
+func checkForcedIncludes(r *runner.Runner, args []string) error {
+	for _, name := range includes.Forced(args) {
+		if r.Files().Exists(r.Abs(name+".gch")) || r.Files().Exists(r.Abs(name+".pch")) {
+			return &refusal{reasonPrecompiled, name}
+		}
+	}
+	return nil
+}

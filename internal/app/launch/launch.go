@@ -1,0 +1,204 @@
+// Package launch runs one compiler command, as a build tool typed it, through
+// the same actions and cache as a manifest's build. What it does not fully
+// understand it leaves to the compiler.
+package launch
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/hipbuild/hipbuild/cache"
+	"github.com/hipbuild/hipbuild/internal/engine/runner"
+	"github.com/hipbuild/hipbuild/internal/show/ui"
+	"github.com/hipbuild/hipbuild/internal/sys/diag"
+	"github.com/hipbuild/hipbuild/internal/sys/files"
+)
+
+// Variable set to "off" makes every launcher step aside. Launchers set it for
+// their children: one inside another would wait for the slot that it runs in.
+const Variable = "HIPBUILD_LAUNCH"
+
+// remoteBackoff spares each of a build's launchers the wait for a server that is down.
+const remoteBackoff = time.Minute
+
+// A command is run with its response files spelled out, and the kernel takes
+// 2 MiB of arguments and variables, each with its end mark and pointer.
+const (
+	maxCommand       = 1 << 20
+	argumentOverhead = 9
+)
+
+// Options configures Run.
+type Options struct {
+	Cache cache.Options
+	// BaseDir makes paths below it relative, so that checkouts share results.
+	BaseDir string
+	Explain bool
+	Stderr  io.Writer
+	Log     hclog.Logger
+}
+
+// Run makes the outputs of args, a compiler and its arguments. If it returns a
+// command, it has made nothing, and the caller must run that one instead.
+func Run(ctx context.Context, args []string, o Options) (instead []string, err error) {
+	if os.Getenv(Variable) == "off" {
+		return args, nil
+	}
+	if err := os.Setenv(Variable, "off"); err != nil {
+		return nil, err
+	}
+	l := &launcher{options: o, typed: args}
+	if l.dir, err = os.Getwd(); err != nil {
+		return args, nil //nolint:nilerr // the compiler can say so, if it minds
+	}
+	err = l.read()
+	l.progress = ui.New(o.Stderr, ui.Options{Launcher: true, Explain: o.Explain, Colour: l.command != nil && l.command.colour, Root: l.dir})
+	o.Cache.Warn, o.Cache.RemoteBackoff = l.progress.Warn, remoteBackoff
+	store, openErr := cache.Open(o.Cache)
+	if openErr != nil {
+		return nil, openErr
+	}
+	defer store.Close()
+	l.cache, l.view = store, files.Open(memoDir(store))
+	defer l.view.Close()
+
+	var summary runner.Summary
+	if err == nil {
+		summary, err = l.build(ctx)
+	}
+	if refused := asRefusal(err); refused != nil && ctx.Err() == nil {
+		o.Log.Info("leaving the command to the compiler", "reason", refused.Error())
+		if o.Explain {
+			l.progress.Note("hipbuild: not cached: " + refused.Error())
+		}
+		store.Count("uncached: " + refused.reason)
+		return l.fallBack(ctx), nil
+	}
+	return nil, l.finish(summary, err)
+}
+
+// launcher holds what is known of one command.
+type launcher struct {
+	options  Options
+	dir      string
+	typed    []string
+	expanded []string // with response files read and paths rebased
+	command  *command // nil if it was refused
+	refused  error    // why it was
+	progress *ui.Progress
+	cache    *cache.Cache
+	view     *files.View
+}
+
+func memoDir(store *cache.Cache) string { return filepath.Join(store.Dir(), "memo") }
+
+// read takes the command apart, and starts no process.
+func (l *launcher) read() (err error) {
+	name := filepath.Base(l.typed[0])
+	switch {
+	case isOtherTool(name):
+		return &refusal{reasonNotCompiler, name}
+	case isProbe(l.dir, l.typed):
+		return &refusal{reasonProbe, ""}
+	}
+	if l.expanded, err = expandResponseFiles(l.typed); err != nil {
+		return err
+	}
+	length := 0
+	for _, arg := range l.expanded {
+		if length += len(arg) + argumentOverhead; length > maxCommand {
+			return &refusal{reasonTooLong, ""}
+		}
+		if slices.ContainsFunc([]string{runner.Work, runner.Root, runner.Build}, func(mark string) bool { return strings.Contains(arg, mark) }) {
+			return &refusal{reasonOption, arg}
+		}
+	}
+	l.expanded = rebase(l.expanded, l.options.BaseDir, l.dir)
+	l.command, l.refused = parse(l.expanded)
+	if name == "nvcc" {
+		return nil // it has more to say than parse knows, and a reader of its own
+	}
+	return l.refused
+}
+
+// isOtherTool knows what else CMake's RULE_LAUNCH_LINK puts a launcher in front of.
+func isOtherTool(name string) bool {
+	return slices.ContainsFunc(strings.Split(name, "-"), func(part string) bool {
+		return slices.Contains([]string{"ar", "ranlib", "strip", "objcopy", "cmake", "rm", "ln", "cp", "mv", "touch", "ld", "ld.lld"}, part)
+	})
+}
+
+// isProbe knows the trial compiles of CMake, Meson and Autoconf. They happen
+// once, and their output is read by a program.
+func isProbe(dir string, args []string) bool {
+	return slices.ContainsFunc(append([]string{dir + "/"}, args[1:]...), func(arg string) bool {
+		return strings.HasPrefix(arg, "conftest.") || slices.ContainsFunc(
+			[]string{"CMakeFiles/CMakeTmp/", "CMakeFiles/CMakeScratch/", "CMakeFiles/cmTC_", "/CompilerId", "meson-private/"},
+			func(part string) bool { return strings.Contains(arg, part) })
+	})
+}
+
+func (l *launcher) build(ctx context.Context) (runner.Summary, error) {
+	begun := time.Now()
+	if l.repeat(ctx) {
+		return runner.Summary{}, nil
+	}
+	if err := l.checkFiles(); err != nil {
+		return runner.Summary{}, err
+	}
+	options := runner.Options{
+		Root: l.dir, Cache: l.cache, Files: l.view,
+		SharedDir: memoDir(l.cache), HistoryFile: l.historyFile(),
+		Explain: l.options.Explain, Observer: l.progress, Log: l.options.Log,
+	}
+	var stamps []string
+	var outputs []output
+	summary, err := runner.Do(ctx, options, func(ctx context.Context, r *runner.Runner) error {
+		compiler, err := l.identify(ctx, r)
+		if err != nil {
+			return err
+		}
+		products, err := l.make(ctx, r, compiler)
+		if err != nil {
+			return err
+		}
+		outputs = l.outputsOf(r, products)
+		stamps = l.view.Stamps(begun)
+		return deliver(ctx, r, outputs)
+	})
+	if summary.Repeatable {
+		l.keepReceipt(summary, stamps, outputs)
+	}
+	return summary, err
+}
+
+// historyFile is where the actions of this output remember their time and memory.
+func (l *launcher) historyFile() string {
+	if l.command == nil {
+		return ""
+	}
+	name := cache.Sum(files.EncodeFields(append(l.command.outputs(), l.dir))).String()[:32]
+	return filepath.Join(memoDir(l.cache), "history-"+name)
+}
+
+// finish ends a failed command as a compiler does: with its status, and no old output left.
+func (l *launcher) finish(summary runner.Summary, err error) error {
+	if err != nil && asRefusal(err) == nil && l.command != nil { // a refused output may be a device, or an input
+		for _, path := range l.command.outputs() {
+			_ = os.Remove(path)
+		}
+	}
+	rest := l.progress.Finish(summary, err)
+	if failure := new(runner.Failure); errors.As(rest, new(diag.Exit)) && errors.As(err, &failure) {
+		return diag.Exit(failure.ExitCode)
+	}
+	return rest
+}

@@ -1,0 +1,42 @@
+// Package archmacros warns of sources that choose code by macros which a
+// SPIR-V pass leaves undefined. Such code builds, and takes the wrong branch.
+package archmacros
+
+import (
+	"bytes"
+	"fmt"
+	"path/filepath"
+
+	"github.com/hipbuild/hipbuild/internal/compiler/includescan"
+	"github.com/hipbuild/hipbuild/internal/sys/files"
+	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
+)
+
+var (
+	archTest = lazyregexp.New(`(?m)^[ \t]*#[ \t]*(?:if|ifdef|ifndef|elif)\b.*?\b(__GFX\d+__|__gfx\w+__|__AMDGCN_WAVEFRONT_SIZE(?:__)?)\b`)
+	// A file that names SPIR-V's own macros has thought of it.
+	awareOfSPIRV = lazyregexp.New(`\b__SPIRV(64)?__\b`)
+)
+
+// Warnings returns one line per file, among the sources and the headers that
+// they can reach through includeDirs. All paths are absolute.
+func Warnings(view *files.View, sources, includeDirs []string) []string {
+	scanner := includescan.Scanner{View: view}
+	for _, dir := range includeDirs {
+		scanner.Dirs = append(scanner.Dirs, includescan.Dir{Path: dir})
+	}
+	for _, source := range sources {
+		// The compiler reports a file that cannot be read.
+		_ = scanner.Follow(includescan.Dir{Path: filepath.Dir(source)}, filepath.Base(source))
+	}
+	var warnings []string
+	for _, file := range scanner.Files {
+		if at := archTest.FindSubmatchIndex(file.Text); at != nil && !awareOfSPIRV.Match(file.Text) {
+			line := 1 + bytes.Count(file.Text[:at[2]], []byte("\n"))
+			warnings = append(warnings, fmt.Sprintf(
+				"%s:%d: %s does not describe the GPU that amdgcnspirv code will run on; ask at run time (warpSize), or handle __SPIRV__ in this file",
+				file.Path, line, file.Text[at[2]:at[3]]))
+		}
+	}
+	return warnings
+}

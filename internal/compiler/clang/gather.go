@@ -1,0 +1,233 @@
+package clang
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/hipbuild/hipbuild/gpu"
+	"github.com/hipbuild/hipbuild/internal/binfmt/fatbin"
+	"github.com/hipbuild/hipbuild/internal/compiler/includes"
+	"github.com/hipbuild/hipbuild/internal/compiler/linkinputs"
+	"github.com/hipbuild/hipbuild/internal/engine/runner"
+)
+
+// deviceInput is the relocatable device code in one object or archive.
+type deviceInput struct {
+	shown   string
+	path    string // as the host's linker gets it
+	form    form
+	members []map[string]runner.Artifact // by arch: an offload binary, or bare bitcode for the old driver
+	archive bool
+	whole   bool // every member of the archive counts
+}
+
+// namedArchs are a command's --offload-arch values, in their canonical spelling.
+func namedArchs(args []string) (archs []string) {
+	for _, arg := range args {
+		for _, flag := range []string{"--offload-arch=", "--amdgpu-target=", "--cuda-gpu-arch="} {
+			list, found := strings.CutPrefix(arg, flag)
+			for name := range strings.SplitSeq(list, ",") {
+				if target, err := gpu.ParseTarget(name); found && err == nil {
+					archs = append(archs, target.String())
+				}
+			}
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(archs)))
+}
+
+// gatherOwn collects the device code of what this build made.
+func (l *linking) gatherOwn(ctx context.Context) error {
+	for _, in := range l.own {
+		found := deviceInput{shown: in.shown, path: inWork(in.Name), archive: in.archive}
+		for _, p := range in.parts {
+			l.finished += max(0, p.files[bundleFile].Size)
+			l.assembled = append(l.assembled, p.files[assembledFile])
+			if p.form == embedded || p.form == bundled {
+				byArch := map[string]runner.Artifact{}
+				for name, file := range p.files {
+					if arch, isDevice := strings.CutPrefix(name, deviceFile); isDevice {
+						byArch[arch] = file
+					}
+				}
+				found.form, found.members = p.form, append(found.members, byArch)
+			}
+		}
+		if in.parts == nil && !l.r.DryRun() {
+			data, err := l.r.Read(ctx, in.File)
+			if err == nil {
+				_, err = l.unpack(&found, data, nil)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		if err := l.add(found); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// gatherPrebuilt collects the device code in the files that a linker job names,
+// and returns the job with bundles, which no linker reads, swapped for their host's part.
+func (l *linking) gatherPrebuilt(ctx context.Context, host job) (job, error) {
+	host = slices.Clone(host)
+	dirs, _ := linkinputs.Searches(host[1:])
+	var consulted runner.Set
+	defer func() { runner.Depend(ctx, consulted) }()
+	whole, static, seen := false, false, map[string]bool{}
+	for i := 1; i < len(host); i++ {
+		path := host[i]
+		name, used := linkinputs.Option(host[i:], "-l", "--library")
+		switch flag := strings.TrimLeft(path, "-"); {
+		case flag == "whole-archive" || flag == "no-whole-archive":
+			whole = flag == "whole-archive"
+		case flag == "Bstatic" || flag == "static" || flag == "Bdynamic":
+			static = flag != "Bdynamic"
+		case slices.Contains([]string{"-o", "-m", "-L", "-z", "-rpath", "-soname", "-dynamic-linker", "-plugin"}, path):
+			i++
+		case used > 0:
+			path, i = l.findLibrary(name, dirs, static, &consulted), i+used-1
+		}
+		view, abs := l.r.Files(), l.r.Abs(path)
+		if path == "" || hasPrefix(path, "-", runner.Work) || linkinputs.IsShared(path) ||
+			seen[path] || !view.Exists(abs) || view.IsDir(abs) {
+			continue
+		}
+		seen[path], consulted.Read = true, append(consulted.Read, path)
+		found := deviceInput{shown: l.r.Expand([]string{path})[0], path: path, whole: whole}
+		hostPart, err := l.unpackFile(&found, &consulted)
+		if err != nil {
+			return nil, err
+		}
+		if hostPart != nil {
+			name := "unbundled/" + strconv.Itoa(i) + ".o"
+			l.hostFiles = append(l.hostFiles, runner.Input{Name: name, File: l.r.Bytes(hostPart)})
+			host, found.path = host.replaced(path, inWork(name)), inWork(name)
+		}
+		if err := l.add(found); err != nil {
+			return nil, err
+		}
+	}
+	return host, nil
+}
+
+func (l *linking) findLibrary(name string, dirs []string, static bool, consulted *runner.Set) string {
+	for _, dir := range dirs {
+		for _, file := range linkinputs.FileNames(name) {
+			path := includes.Join(dir, file)
+			consulted.Probed = append(consulted.Probed, path)
+			if (!static || !strings.HasSuffix(file, ".so")) && l.r.Files().Exists(l.r.Abs(path)) {
+				return path
+			}
+		}
+	}
+	return ""
+}
+
+func (l *linking) unpackFile(found *deviceInput, consulted *runner.Set) (hostPart []byte, err error) {
+	abs := l.r.Abs(found.path)
+	// Hashed first, so that a change after this reading is noticed when the link ends.
+	if _, err := l.r.Files().Digest(abs); err != nil {
+		return nil, err
+	}
+	err = fatbin.WithMapped(abs, func(data []byte) error {
+		hostPart, err = l.unpack(found, data, func(name string) ([]byte, error) {
+			path := includes.Join(includes.DirOf(found.path), name)
+			consulted.Read = append(consulted.Read, path)
+			return l.r.Files().ReadFile(l.r.Abs(path))
+		})
+		return err
+	})
+	return hostPart, err
+}
+
+// unpack fills in found from an object or an archive. If the object is a bundle, it returns its host's part.
+func (l *linking) unpack(found *deviceInput, data []byte, readThin func(string) ([]byte, error)) (hostPart []byte, err error) {
+	members := []fatbin.Member{{Data: data}}
+	if found.archive = fatbin.IsArchive(data); found.archive {
+		if members, err = fatbin.ArchiveMembers(data, readThin); err != nil {
+			return nil, fmt.Errorf("%s: %w", found.shown, err)
+		}
+	}
+	for _, member := range members {
+		images, imagesErr := fatbin.OffloadImages(member.Data)
+		entries, entriesErr := fatbin.LegacyEntries(member.Data)
+		if err := errors.Join(imagesErr, entriesErr); err != nil {
+			return nil, fmt.Errorf("%s: %w", found.shown, err)
+		}
+		byArch := map[string]runner.Artifact{}
+		for _, image := range images {
+			if image.Kind != "hip" {
+				return nil, notUnderstood("offloading other than HIP")
+			}
+			found.form, byArch[image.Arch] = embedded, l.r.Bytes(bytes.Clone(image.Raw))
+		}
+		for _, entry := range entries {
+			switch isBundle := fatbin.IsBundle(member.Data); {
+			case entry.Kind() != "host":
+				found.form, byArch[entry.Target()] = bundled, l.r.Bytes(bytes.Clone(entry.Data))
+			case isBundle && found.archive:
+				return nil, fmt.Errorf("%s(%s) was compiled with -flto by the old offload driver, and no linker can read that from an archive: "+
+					"compile it without -flto, or with --offload-new-driver", found.shown, member.Name)
+			case isBundle:
+				hostPart = bytes.Clone(entry.Data)
+			}
+		}
+		if len(byArch) > 0 {
+			found.members = append(found.members, byArch)
+		}
+	}
+	return hostPart, nil
+}
+
+// add takes an input's device code, unless it is from the other driver.
+func (l *linking) add(in deviceInput) error {
+	if len(in.members) == 0 {
+		return nil
+	}
+	wanted := max(l.form, l.named)
+	if wanted != hostOnly && in.form != wanted {
+		if in.form == bundled {
+			return fmt.Errorf(`%s was built with clang's old offload driver, and the rest of %s with the new one: `+
+				`set offload-driver = "legacy" (or compile everything with --no-offload-new-driver)`, in.shown, l.label.Subject)
+		}
+		return fmt.Errorf(`%s was built with clang's new offload driver, and the rest of %s with the old one: `+
+			`remove offload-driver = "legacy" (or compile everything with --offload-new-driver)`, in.shown, l.label.Subject)
+	}
+	l.form, l.device = in.form, append(l.device, in)
+	return nil
+}
+
+// archsOfInputs are the archs of a link that names none.
+func (l *linking) archsOfInputs() []string {
+	first := slices.IndexFunc(l.device, func(in deviceInput) bool { return !in.archive })
+	return slices.Sorted(maps.Keys(l.device[max(first, 0)].members[0]))
+}
+
+// codeFor picks each member's code for an arch. Code that leaves a feature open serves either mode.
+func (in deviceInput) codeFor(arch string) ([]runner.Artifact, error) {
+	wanted, _ := gpu.ParseTarget(arch)
+	var picked []runner.Artifact
+	for _, byArch := range in.members {
+		held := slices.Sorted(maps.Keys(byArch))
+		at := slices.IndexFunc(held, func(id string) bool {
+			has, _ := gpu.ParseTarget(id)
+			return id == arch || has.Processor == wanted.Processor && has.Processor != "" &&
+				(has.XNACK == gpu.Any || has.XNACK == wanted.XNACK) && (has.SRAMECC == gpu.Any || has.SRAMECC == wanted.SRAMECC)
+		})
+		if at < 0 {
+			return nil, fmt.Errorf("%s has no device code for %s, only for %s: rebuild it with --offload-arch=%s, or set gpus to what it has",
+				in.shown, arch, strings.Join(held, ", "), arch)
+		}
+		picked = append(picked, byArch[held[at]])
+	}
+	return picked, nil
+}

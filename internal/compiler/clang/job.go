@@ -1,0 +1,190 @@
+package clang
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/hipbuild/hipbuild/internal/engine/runner"
+)
+
+// job is one command of the driver's list. Its temporary files lie in runner.Work.
+type job []string
+
+// parseJobs reads the output of -###: a job is a line of quoted words. Other lines are remarks.
+func parseJobs(text string) (jobs []job, remarks []string) {
+	for text != "" {
+		if !strings.HasPrefix(text, ` "`) {
+			var line string
+			line, text, _ = strings.Cut(text, "\n")
+			remarks = append(remarks, line)
+			continue
+		}
+		var j job
+		for strings.HasPrefix(text, ` "`) {
+			var word strings.Builder
+			at := 2
+			for ; at < len(text) && text[at] != '"'; at++ {
+				if text[at] == '\\' && at+1 < len(text) {
+					at++
+				}
+				word.WriteByte(text[at])
+			}
+			j, text = append(j, word.String()), text[min(at+1, len(text)):]
+		}
+		jobs, text = append(jobs, j), strings.TrimPrefix(text, "\n")
+	}
+	return jobs, remarks
+}
+
+// escapeArgument is how -### prints text between its quotes.
+func escapeArgument(text string) string {
+	return strings.NewReplacer(`\`, `\\`, `"`, `\"`, `$`, `\$`).Replace(text)
+}
+
+func (j job) isCC1() bool { return len(j) > 1 && j[1] == "-cc1" }
+
+func (j job) is(tool string) bool { return strings.HasPrefix(filepath.Base(j[0]), tool) }
+
+func (j job) isPackager() bool { return slices.ContainsFunc(packagers, j.is) }
+
+// output is the name of the temporary file that the job writes, or "".
+func (j job) output() string {
+	path := valueOf(j, "-o")
+	if path == "" {
+		path = joinedValue(j, "-output=")
+	}
+	name, _ := strings.CutPrefix(path, runner.Work+"/")
+	return name
+}
+
+// temporaries are the names in the private folder that the job mentions, in order.
+func (j job) temporaries() (names []string) {
+	for _, arg := range j {
+		for _, rest := range strings.Split(arg, runner.Work+"/")[1:] {
+			if name, _, _ := strings.Cut(rest, ","); !slices.Contains(names, name) {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
+}
+
+func (j job) inputs() []string {
+	output := j.output()
+	return slices.DeleteFunc(j.temporaries(), func(name string) bool { return name == output })
+}
+
+// renamed gives temporary files other names.
+func (j job) renamed(names map[string]string) job {
+	out := make(job, len(j))
+	for i, arg := range j {
+		parts := strings.Split(arg, runner.Work+"/")
+		for k := 1; k < len(parts); k++ {
+			name, _, _ := strings.Cut(parts[k], ",")
+			if other, found := names[name]; found {
+				parts[k] = other + parts[k][len(name):]
+			}
+		}
+		out[i] = strings.Join(parts, runner.Work+"/")
+	}
+	return out
+}
+
+// local is the job as run inside its private folder, whose name then reaches no output.
+func (j job) local() []string {
+	out := make([]string, len(j))
+	for i, arg := range j {
+		out[i] = strings.ReplaceAll(arg, runner.Work+"/", "")
+	}
+	return out
+}
+
+// without drops the flags of these names, each with the argument after it.
+func (j job) without(flags ...string) job {
+	out := make(job, 0, len(j))
+	for i := 0; i < len(j); i++ {
+		if slices.Contains(flags, j[i]) {
+			i++
+		} else {
+			out = append(out, j[i])
+		}
+	}
+	return out
+}
+
+// replaced swaps each argument that equals old for the others.
+func (j job) replaced(old string, others ...string) job {
+	out := make(job, 0, len(j)+len(others))
+	for _, arg := range j {
+		if arg == old {
+			out = append(out, others...)
+		} else {
+			out = append(out, arg)
+		}
+	}
+	return out
+}
+
+// targetID is the arch of a device pass.
+func (j job) targetID() string {
+	if strings.HasPrefix(valueOf(j, "-triple"), "spirv") {
+		return "amdgcnspirv"
+	}
+	id := valueOf(j, "-target-cpu")
+	for _, feature := range []string{"sramecc", "xnack"} {
+		for _, sign := range []string{"+", "-"} {
+			if slices.Contains(j, sign+feature) {
+				id += ":" + feature + sign
+			}
+		}
+	}
+	return id
+}
+
+// mentionedFiles finds the files that a job names besides its source and
+// headers: device libraries, plugins, ignore lists, profiles. No table of such
+// flags would stay complete, so any argument that leads to a file counts.
+func (d *Driver) mentionedFiles(j job) (paths []string) {
+	view := d.r.Files()
+	for i, arg := range j {
+		if i == 0 || strings.Contains(arg, runner.Work) || slices.Contains([]string{"-D", "-U", "-x", "-include", "-main-file-name"}, j[i-1]) {
+			continue
+		}
+		if strings.HasPrefix(arg, "-") {
+			at := strings.LastIndexByte(arg, '=')
+			if at < 0 || hasPrefix(arg, "-D", "-W") || strings.Contains(arg, "prefix-map=") {
+				continue
+			}
+			arg = arg[at+1:]
+		}
+		if arg != "" && arg != "/dev/null" && view.Exists(d.r.Abs(arg)) && !view.IsDir(d.r.Abs(arg)) {
+			paths = append(paths, arg)
+		}
+	}
+	return paths
+}
+
+// jobAction makes an action of a job that reads no source.
+func (d *Driver) jobAction(label runner.Label, j job, made map[string]runner.Artifact) *runner.Action {
+	a := &runner.Action{Label: label, Commands: [][]string{j.local()}, Reads: d.mentionedFiles(j), Outputs: []string{j.output()}}
+	if slices.ContainsFunc(a.Reads, isRelative) {
+		a.Commands[0], a.InProject = j, true
+	}
+	for _, name := range j.inputs() {
+		if file, ok := made[name]; ok {
+			a.Inputs = append(a.Inputs, runner.Input{Name: name, File: file})
+		}
+	}
+	if j.is(linkerWrapper) {
+		a.Tools = d.wrapperTools()
+	}
+	return a
+}
+
+func (j job) optimises() bool {
+	level := joinedValue(j, "-O")
+	return level != "" && level != "0"
+}
+
+func isRelative(path string) bool { return !hasPrefix(path, "/", runner.Root, runner.Build) }

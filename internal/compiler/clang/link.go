@@ -1,0 +1,330 @@
+package clang
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/hipbuild/hipbuild/internal/compiler/driver"
+	"github.com/hipbuild/hipbuild/internal/compiler/hostcc"
+	"github.com/hipbuild/hipbuild/internal/compiler/linkinputs"
+	"github.com/hipbuild/hipbuild/internal/engine/runner"
+)
+
+const (
+	inputsStandIn    = "hipbuild-inputs.o"
+	linkedName       = "linked"
+	registrationName = "registration.o"
+)
+
+// linking is one link on its way: device links per arch, an object that
+// registers their bundle, and then a link that knows nothing of GPUs.
+type linking struct {
+	*Driver
+	label runner.Label
+	flags []string // the compiler and its flags, without inputs and libraries
+	archs []string
+	// named is the form of RDC that the link must have, or hostOnly if it follows its inputs.
+	named form
+
+	own       []ownInput
+	device    []deviceInput
+	form      form           // of the relocatable device code found
+	hostFiles []runner.Input // of own, as the host's linker gets them
+	assembled []runner.Artifact
+	finished  int64 // bytes of device code that is linked already
+	result    runner.Result
+}
+
+// ownInput is an object or a library that this build made.
+type ownInput struct {
+	runner.Input
+	shown   string
+	parts   []*parts // nil where the file must be taken apart
+	archive bool
+}
+
+// newLinking may swap link's objects for others.
+func (d *Driver) newLinking(ctx context.Context, link *driver.Link) (*linking, error) {
+	if err := d.restoreHandlers(ctx, link); err != nil {
+		return nil, err
+	}
+	l := &linking{
+		Driver: d, label: runner.Label{Kind: runner.Link, Vendor: "amd", Target: link.Target, Subject: link.Name},
+		flags: slices.Concat(d.linkFlags(link.Link), link.Flags), archs: link.Archs,
+	}
+	if link.RDC {
+		l.named = map[bool]form{false: embedded, true: bundled}[link.Legacy]
+	}
+	for _, object := range link.Objects {
+		in := ownInput{Input: runner.Input{Name: "objects/" + object.Name}, shown: object.Name}
+		var err error
+		if p, ok := object.Parts.(*parts); ok {
+			in.File, in.parts = p.linkable(), []*parts{p}
+		} else if in.File, err = object.File(ctx); err != nil {
+			return nil, err
+		}
+		l.own = append(l.own, in)
+	}
+	for i, library := range link.Libraries {
+		if library.Path == "" {
+			name := "libraries/" + strconv.Itoa(i) + "/" + filepath.Base(library.Name)
+			in := ownInput{Input: runner.Input{Name: name, File: library.File}, shown: library.Name, archive: !library.Shared, parts: []*parts{}}
+			for _, member := range library.Members {
+				p, ok := member.Parts.(*parts)
+				if !ok {
+					in.parts = nil
+					break
+				}
+				in.parts = append(in.parts, p)
+			}
+			l.own = append(l.own, in)
+		}
+	}
+	for _, in := range l.own {
+		l.hostFiles = append(l.hostFiles, in.Input)
+	}
+	return l, nil
+}
+
+// operands lists a link's inputs in order, as the driver and the linker take them.
+func (l *linking) operands(link driver.Link) (args []string) {
+	own := l.own
+	for range link.Objects {
+		args, own = append(args, inWork(own[0].Name)), own[1:]
+	}
+	for _, library := range link.Libraries {
+		if library.Path != "" {
+			args = append(args, linkinputs.Operands(l.r, operand(library.Path))...)
+		} else {
+			args, own = append(args, inWork(own[0].Name)), own[1:]
+		}
+	}
+	return args
+}
+
+// Link makes a program or a shared library.
+func (d *Driver) Link(ctx context.Context, link driver.Link) (runner.Artifact, error) {
+	l, err := d.newLinking(ctx, &link)
+	if err != nil {
+		return runner.Artifact{}, err
+	}
+	libraries := slices.Concat(prefixed("-L", link.LibDirs), prefixed("-l", link.Libs), link.Flags)
+	if !d.stock {
+		command := slices.Concat(d.linkFlags(link.Link), []string{inWork(inputsStandIn)}, libraries)
+		file, err := l.run(ctx, command, l.operands(link))
+		if !d.runsWhole(l.label, err) {
+			return file, err
+		}
+	}
+	for i, object := range link.Objects {
+		if l.hostFiles[i].File, err = object.File(ctx); err != nil {
+			return runner.Artifact{}, err
+		}
+	}
+	operands := l.operands(link)
+	link.Compress = link.Compress && d.stockCompresses(link.Codegen)
+	if link.RDC && !link.Legacy {
+		// Else clang 19 drops the device code of archives, where no object has any.
+		operands = slices.Concat([]string{"-Wl,--whole-archive"}, operands, []string{"-Wl,--no-whole-archive"})
+	}
+	return d.whole(ctx, l.label, slices.Concat(d.linkFlags(link.Link), operands, libraries), filepath.Base(link.Name), l.hostFiles)
+}
+
+// LinkCommand links as typed: args are the compiler, flags and inputs, without
+// -o. The offload driver follows from the inputs, as do the archs if none are
+// named. The error may be a *NotUnderstoodError.
+func (d *Driver) LinkCommand(ctx context.Context, label runner.Label, args []string) (file runner.Artifact, consulted runner.Result, err error) {
+	l := &linking{Driver: d, label: label.With(runner.Link, "", ""), flags: args[:1:1], archs: namedArchs(args)}
+	for i := 1; i < len(args); i++ {
+		arg, path := args[i], d.r.Abs(args[i])
+		switch {
+		case i+1 < len(args) && slices.Contains([]string{"-Xlinker", "-Xoffload-linker", "-T", "--config", "-mllvm", "-include"}, arg):
+			l.flags = append(l.flags, arg, args[i+1])
+			i++
+		case arg == "-l":
+			i++
+		case !strings.HasPrefix(arg, "-l") && (strings.HasPrefix(arg, "-") || !d.r.Files().Exists(path) || d.r.Files().IsDir(path)):
+			l.flags = append(l.flags, arg)
+		}
+	}
+	file, err = l.run(ctx, args, nil)
+	return file, l.result, err
+}
+
+// run makes the link of a command, in which inputsStandIn stands for operands.
+func (l *linking) run(ctx context.Context, command, operands []string) (runner.Artifact, error) {
+	host, err := l.hostJob(ctx, command)
+	if err != nil {
+		return runner.Artifact{}, err
+	}
+	host = host.replaced(inWork(inputsStandIn), operands...)
+	// The device links are asked for inside the group, and the environment steers them too.
+	var steered runner.Action
+	l.keyOnEnvironment(&steered, command)
+	key := slices.Concat(host, l.flags, l.archs, []string{strconv.Itoa(int(l.named))}, steered.Salt)
+	var inputs []runner.Artifact
+	for _, in := range l.own {
+		inputs = append(inputs, in.File)
+		for _, p := range in.parts {
+			for _, arch := range l.archs {
+				inputs = append(inputs, p.files[deviceFile+arch])
+			}
+		}
+	}
+	result, err := l.r.Group(ctx, l.label, key, inputs, func(ctx context.Context) (map[string]runner.Artifact, error) {
+		file, err := l.link(ctx, host)
+		return map[string]runner.Artifact{linkedName: file}, err
+	})
+	l.result = result
+	return result.Files[linkedName], err
+}
+
+// hostJob asks for the link as if no input had device code to link.
+func (l *linking) hostJob(ctx context.Context, command []string) (job, error) {
+	if flag := hostcc.Unmodelled(command[1:]); flag != "" {
+		return nil, notUnderstood("%s", flagName(flag))
+	}
+	plain := withoutPrefixed(command, "-fgpu-rdc", "--offload-new-driver", "--offload-jobs", "-Wl,--wrapper-jobs", "-foffload-lto")
+	plain = append(plain, "--no-offload-new-driver", "-Qunused-arguments", "-o", inWork(linkedName))
+	jobs, err := l.query(ctx, l.label, plain, []string{inputsStandIn})
+	if err != nil {
+		return nil, err
+	}
+	if len(jobs) != 1 || jobs[0].isCC1() || jobs[0].is(linkerWrapper) || jobs[0].output() != linkedName {
+		return nil, notUnderstood("a link of an unknown shape")
+	}
+	unmodelledOutput := anyHasPrefix(jobs[0], "-Map", "--Map", "--reproduce", "--why-extract", "--out-implib", "--save-temps", "--dependency-file", "--thinlto-")
+	if unmodelledOutput || slices.Contains(jobs[0], "-r") || slices.Contains(jobs[0], "--relocatable") {
+		return nil, notUnderstood("a partial link, or one with more outputs")
+	}
+	return jobs[0], nil
+}
+
+func (l *linking) link(ctx context.Context, host job) (runner.Artifact, error) {
+	if err := l.gatherOwn(ctx); err != nil {
+		return runner.Artifact{}, err
+	}
+	host, err := l.gatherPrebuilt(ctx, host)
+	if err != nil {
+		return runner.Artifact{}, err
+	}
+	if err := l.register(ctx); err != nil {
+		return runner.Artifact{}, err
+	}
+	if l.form != hostOnly {
+		// Where the wrapper puts it: its constructor must run before the program's.
+		host = host.replaced(inWork(linkedName), inWork(linkedName), inWork(registrationName))
+	}
+	a, err := l.hostLinkAction(ctx, host)
+	if err != nil {
+		return runner.Artifact{}, err
+	}
+	return l.output(ctx, a, linkedName)
+}
+
+func (l *linking) hostLinkAction(ctx context.Context, host job) (*runner.Action, error) {
+	const depfile = "link.d"
+	a := &runner.Action{
+		Label: l.label, Commands: [][]string{append(slices.Clone(host), "--dependency-file="+inWork(depfile))}, InProject: true,
+		Inputs: l.hostFiles, Outputs: []string{linkedName},
+		Discover: func(work string) (runner.Consulted, error) {
+			return linkinputs.Consulted(l.r, filepath.Join(work, depfile), host[1:])
+		},
+	}
+	if plugin := valueOf(host, "-plugin"); plugin != "" {
+		a.Tools = []string{plugin}
+	}
+	// The linker lists its inputs and scripts, and not the files that options name.
+	for _, arg := range host {
+		if strings.HasPrefix(arg, "-") && strings.Contains(arg, "=") && !hasPrefix(arg, "-soname=", "--soname=") {
+			a.Reads = append(a.Reads, l.mentionedFiles(job{"", arg})...)
+		} else if strings.HasPrefix(arg, "@") && !hasPrefix(arg, runner.Work, runner.Root, runner.Build) {
+			a.Uncached = true
+		}
+	}
+	for _, list := range l.assembled {
+		if err := l.readsAssembled(ctx, a, list); err != nil {
+			return nil, err
+		}
+	}
+	return l.withResponseFile(a), nil
+}
+
+// deviceCodeLimit is how far x86-64 code reaches its data, which lies behind the device code.
+const deviceCodeLimit = 1 << 31
+
+func checkDeviceCodeSize(name string, bytes int64) error {
+	if bytes < deviceCodeLimit {
+		return nil
+	}
+	return fmt.Errorf("%s would hold %.1f GiB of device code, and a binary can address 2 GiB: set compress = true (--offload-compress), "+
+		"name generic targets such as gfx11-generic in place of several archs, or split it into shared libraries", name, float64(bytes)/(1<<30))
+}
+
+// Seal links an archive's device code now, and hides its registration from
+// other links. What it links from other RDC archives becomes part of it.
+func (d *Driver) Seal(ctx context.Context, link driver.Link) (runner.Artifact, error) {
+	l, err := d.newLinking(ctx, &link)
+	if err != nil {
+		return runner.Artifact{}, err
+	}
+	if err := l.gatherOwn(ctx); err != nil {
+		return runner.Artifact{}, err
+	}
+	var prebuilt []string
+	for _, library := range link.Libraries {
+		if library.Path != "" {
+			prebuilt = append(prebuilt, library.Path)
+		}
+	}
+	if _, err := l.gatherPrebuilt(ctx, slices.Concat(job{""}, prebuilt, prefixed("-L", link.LibDirs), prefixed("-l", link.Libs))); err != nil {
+		return runner.Artifact{}, err
+	}
+	if err := l.register(ctx); err != nil {
+		return runner.Artifact{}, err
+	}
+	a, err := l.hostLinkAction(ctx, l.partialLink(link))
+	if err != nil {
+		return runner.Artifact{}, err
+	}
+	suffix := "_" + digestOf(link.Target, link.Name, l.hostFiles[len(l.hostFiles)-1].File.Digest.String())[:16]
+	hide := []string{d.tool("llvm-objcopy"), inWork(linkedName), "--wildcard", "--remove-section=" + offloadSection,
+		"--remove-section=__CLANG_OFFLOAD_BUNDLE__*", "--localize-symbol=__hip_fatbin_*", "--localize-symbol=__hip_gpubin_handle*"}
+	for _, section := range entrySections {
+		hide = append(hide, "--rename-section="+section+"="+section+suffix)
+		for _, end := range []string{"__start_", "__stop_"} {
+			hide = append(hide, "--redefine-sym="+end+section+"="+end+section+suffix)
+		}
+	}
+	a.Commands = append(a.Commands, hide)
+	sealed, err := d.output(ctx, a, linkedName)
+	if err != nil {
+		return runner.Artifact{}, err
+	}
+	return d.archive(ctx, l.label, []runner.Input{{Name: strings.TrimSuffix(filepath.Base(link.Name), ".a") + ".o", File: sealed}})
+}
+
+// partialLink joins the objects and the RDC archives into one object of machine code.
+func (l *linking) partialLink(link driver.Link) job {
+	j := job{l.tool("ld.lld"), "-r", "-o", inWork(linkedName)}
+	if level, err := strconv.Atoi(link.Opt); err == nil {
+		j = append(j, "--lto-O"+strconv.Itoa(min(level, 3)))
+	}
+	if l.form != hostOnly {
+		j = append(j, inWork(registrationName))
+	}
+	for _, in := range l.own[:len(link.Objects)] {
+		j = append(j, inWork(in.Name))
+	}
+	j = append(j, "--whole-archive")
+	for _, in := range l.device {
+		if in.archive {
+			j = append(j, in.path)
+		}
+	}
+	return j
+}

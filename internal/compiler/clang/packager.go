@@ -1,0 +1,110 @@
+package clang
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/hipbuild/hipbuild/internal/binfmt/fatbin"
+	"github.com/hipbuild/hipbuild/internal/engine/runner"
+)
+
+const (
+	blankPackage = "blank"
+	// bitcodeMagic starts each stand-in image, since the packager tells an image's kind by it.
+	bitcodeMagic = "BC\xc0\xde"
+)
+
+// fillPackage spares the packager's action its process. The packager runs once for all
+// sources, on stand-ins that hold their own names, and a puts the real images in their place.
+//
+// a also leaves each arch's image in a file of its own, so that a device link is keyed on its arch alone.
+func (c *compilation) fillPackage(ctx context.Context, a *runner.Action, j job) error {
+	name, fills := j.output(), !slices.ContainsFunc(j.inputs(), func(input string) bool { return filepath.Ext(input) != ".bc" })
+	if fills {
+		standIns := map[string]runner.Artifact{}
+		for _, input := range j.inputs() {
+			standIns[input] = c.r.Bytes([]byte(bitcodeMagic + input))
+		}
+		label := runner.Label{Kind: runner.Query, Vendor: c.Label.Vendor, Subject: filepath.Base(j[0]), Step: digestOf(j...)[:12]}
+		blank, err := c.output(ctx, c.jobAction(label, j, standIns), name)
+		if err != nil {
+			return err
+		}
+		a.Commands, a.Inputs = nil, append(a.Inputs, runner.Input{Name: blankPackage, File: blank})
+	}
+	for _, pass := range c.plan.passes {
+		a.Outputs = append(a.Outputs, deviceFile+pass.arch)
+	}
+	a.Func = func(_ context.Context, work string) error {
+		if fills {
+			if err := replaceStandIns(work, name); err != nil {
+				return err
+			}
+		}
+		images, err := readPackage(work, name)
+		for i := 0; err == nil && i < len(images); i++ {
+			err = os.WriteFile(filepath.Join(work, deviceFile+images[i].Arch), images[i].Raw, 0o666)
+		}
+		return err
+	}
+	return nil
+}
+
+func replaceStandIns(work, output string) error {
+	images, err := readPackage(work, blankPackage)
+	if err != nil {
+		return err
+	}
+	var filled []byte
+	for _, image := range images {
+		code, err := os.ReadFile(filepath.Join(work, strings.TrimPrefix(string(image.Data), bitcodeMagic)))
+		if err == nil {
+			code, err = image.WithData(code)
+		}
+		if err != nil {
+			return err
+		}
+		filled = append(filled, code...)
+	}
+	return os.WriteFile(filepath.Join(work, output), filled, 0o666)
+}
+
+func readPackage(work, name string) ([]fatbin.Offload, error) {
+	data, err := os.ReadFile(filepath.Join(work, name))
+	if err != nil {
+		return nil, err
+	}
+	return fatbin.OffloadImages(data)
+}
+
+// repackage takes bare code for some archs in changed, and leaves there their images and the package with those.
+func (d *Driver) repackage(ctx context.Context, earlier runner.Artifact, changed map[string]runner.Artifact) error {
+	data, err := d.r.Read(ctx, earlier)
+	if err != nil {
+		return err
+	}
+	images, err := fatbin.OffloadImages(data)
+	if err != nil {
+		return err
+	}
+	var filled []byte
+	var last runner.Artifact
+	for _, image := range images {
+		if file, isNew := changed[deviceFile+image.Arch]; isNew {
+			code, err := d.r.Read(ctx, file)
+			if err == nil {
+				image.Raw, err = image.WithData(code)
+			}
+			if err != nil {
+				return err
+			}
+			changed[deviceFile+image.Arch], last = d.r.Bytes(image.Raw).After(file), file
+		}
+		filled = append(filled, image.Raw...)
+	}
+	changed[packageFile] = d.r.Bytes(filled).After(last)
+	return nil
+}

@@ -1,0 +1,127 @@
+package clang
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/hipbuild/hipbuild/internal/engine/runner"
+)
+
+// register links the relocatable device code, if there is any, and adds the
+// object that holds and registers it to the host's inputs.
+func (l *linking) register(ctx context.Context) error {
+	if l.form == hostOnly {
+		return checkDeviceCodeSize(l.label.Subject, l.finished)
+	}
+	archs := l.archs
+	if len(archs) == 0 {
+		archs = l.archsOfInputs()
+	}
+	for _, arch := range archs { // before any link starts
+		for _, in := range l.device {
+			if _, err := in.codeFor(arch); err != nil {
+				return err
+			}
+		}
+	}
+	images := make([]image, len(archs))
+	refusals := make([]error, len(archs))
+	err := l.r.Parallel(ctx, len(archs), func(ctx context.Context, i int) (err error) {
+		if images[i], err = l.deviceLink(ctx, archs[i]); errors.As(err, new(*NotUnderstoodError)) {
+			refusals[i], err = err, nil // a failure would halt the build, and so the link that runs whole instead
+		}
+		return err
+	})
+	if err = cmp.Or(err, cmp.Or(refusals...)); err != nil {
+		return err
+	}
+	kind, registration := "hip", l.registrationNew
+	if l.form == bundled {
+		kind, registration = "hipv4", l.registrationOld
+	}
+	bundle, err := l.bundle(ctx, l.label, kind, images)
+	if err != nil {
+		return err
+	}
+	if err := checkDeviceCodeSize(l.label.Subject, l.finished+bundle.Size); err != nil {
+		return err
+	}
+	object, err := registration(ctx, images[0], bundle)
+	l.hostFiles = append(l.hostFiles, runner.Input{Name: registrationName, File: object})
+	return err
+}
+
+// registrationNew has the wrapper write its registration code around a
+// placeholder, which is the same for every link, and swaps in the bundle.
+func (l *linking) registrationNew(ctx context.Context, sample image, bundle runner.Artifact) (runner.Artifact, error) {
+	const standIn, saved = "gfx900.co", "blank.hip.image.wrapper.o"
+	blank, err := l.output(ctx, &runner.Action{
+		Label: l.label.With(runner.Bundle, "", "registration"),
+		Commands: [][]string{{
+			sample.wrapper, "--host-triple=" + sample.hostTriple, "--linker-path=/bin/true", "--save-temps", "--override-image=hip=" + standIn, "-o", "blank",
+		}},
+		Tools:   []string{l.bundler()},
+		Inputs:  []runner.Input{{Name: standIn, File: l.r.Bytes(emptyObject())}},
+		Outputs: []string{saved},
+	}, saved)
+	if err != nil {
+		return runner.Artifact{}, err
+	}
+	return l.swapSection(ctx, l.label, blank, fatbinSection, bundle)
+}
+
+// registrationOld defines the symbols through which each object of the old
+// driver finds the bundle and its handle. They all stand for the same two.
+func (l *linking) registrationOld(ctx context.Context, sample image, bundle runner.Artifact) (runner.Artifact, error) {
+	const list, source = "symbols", "registration.s"
+	symbols := &runner.Action{
+		Label: l.label.With(runner.Bundle, "", "symbols"), Commands: [][]string{{l.tool("llvm-nm"), "--undefined-only", "-j", "--quiet"}},
+		InProject: true, Inputs: l.hostFiles, Stdout: list, Outputs: []string{source},
+		Func: func(_ context.Context, work string) error {
+			names, err := os.ReadFile(filepath.Join(work, list))
+			if err != nil {
+				return err
+			}
+			return os.WriteFile(filepath.Join(work, source), []byte(registrationAssembly(strings.Fields(string(names)))), 0o666)
+		},
+	}
+	for _, in := range l.device {
+		if symbols.Commands[0] = append(symbols.Commands[0], in.path); !strings.HasPrefix(in.path, runner.Work) {
+			symbols.Reads = append(symbols.Reads, in.path)
+		}
+	}
+	assembly, err := l.output(ctx, l.withResponseFile(symbols), source)
+	if err != nil {
+		return runner.Artifact{}, err
+	}
+	return l.output(ctx, &runner.Action{
+		Label:    l.label.With(runner.Bundle, "", "registration"),
+		Commands: [][]string{{l.tool("clang"), "-cc1as", "-triple", sample.hostTriple, "-filetype", "obj", "-o", registrationName, source}},
+		Inputs:   []runner.Input{{Name: source, File: assembly}, {Name: "bundle", File: bundle}},
+		Outputs:  []string{registrationName},
+	}, registrationName)
+}
+
+func registrationAssembly(undefined []string) string {
+	var out strings.Builder
+	undefined = slices.Compact(slices.Sorted(slices.Values(undefined)))
+	for _, part := range []struct{ symbol, section, content string }{
+		{"__hip_gpubin_handle", `.hip_gpubin_handle,"aw"` + "\n.p2align 3", ".zero 8"},
+		{"__hip_fatbin", `.hip_fatbin,"a",@progbits` + "\n.p2align 12", `.incbin "bundle"`},
+	} {
+		fmt.Fprintf(&out, ".section %s\n", part.section)
+		for _, name := range undefined {
+			if id, found := strings.CutPrefix(name, part.symbol); found && strings.Trim(id, "_0123456789abcdef") == "" {
+				fmt.Fprintf(&out, ".globl %[1]s\n.protected %[1]s\n.type %[1]s,@object\n%[1]s:\n", name)
+			}
+		}
+		fmt.Fprintln(&out, part.content)
+	}
+	return out.String() + ".section .note.GNU-stack,\"\",@progbits\n"
+}

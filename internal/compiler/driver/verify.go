@@ -1,0 +1,47 @@
+package driver
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+
+	"github.com/hipbuild/hipbuild/gpu"
+	"github.com/hipbuild/hipbuild/internal/binfmt/verify"
+	"github.com/hipbuild/hipbuild/internal/engine/runner"
+)
+
+// rulesVersion is in the key of a link's check. Raise it when the check gets stricter.
+const rulesVersion = "3"
+
+// VerifyLink checks a file that was just linked for label.Vendor, as a cached action.
+// label.Subject names the file in messages.
+//
+// A file without device code passes unless it registers kernels, and shared
+// libraries are not followed: a project's own are checked at their links.
+func VerifyLink(ctx context.Context, r *runner.Runner, label runner.Label, file runner.Artifact, selection gpu.Selection) error {
+	devices := verify.LinkDevices(selection, gpu.Vendor(label.Vendor))
+	salt := []string{"verify.Link", rulesVersion, label.Subject}
+	for _, device := range devices {
+		salt = append(salt, device.Target().String())
+	}
+	result, err := r.Run(ctx, &runner.Action{
+		Label:   label.With(runner.Verify, "", ""),
+		Salt:    salt,
+		Inputs:  []runner.Input{{Name: "linked", File: file}},
+		Outputs: []string{"warning"},
+		Local:   true,
+		Func: func(_ context.Context, work string) error {
+			warning, err := verify.Linked(filepath.Join(work, "linked"), label.Subject, devices)
+			return errors.Join(err, os.WriteFile(filepath.Join(work, "warning"), []byte(warning), 0o666))
+		},
+	})
+	if err != nil || result.Files["warning"].Size <= 0 {
+		return err
+	}
+	warning, err := r.Read(ctx, result.Files["warning"])
+	if err == nil {
+		r.Warn(string(warning))
+	}
+	return err
+}

@@ -1,0 +1,125 @@
+package hostcc
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/hipbuild/hipbuild/cache"
+	"github.com/hipbuild/hipbuild/internal/compiler/includes"
+	"github.com/hipbuild/hipbuild/internal/compiler/linkinputs"
+	"github.com/hipbuild/hipbuild/internal/engine/runner"
+)
+
+const depfileName = "host.d"
+
+// HideWork must come last, since the private folder may lie inside the build's and the last map wins.
+const HideWork = "-ffile-prefix-map=" + runner.Work + "=."
+
+func (h *Host) action(label runner.Label, command []string, c *Compiler) *runner.Action {
+	a := &runner.Action{
+		Label: label, InProject: true,
+		Salt:  append(h.FolderSalt(command), "host compiler "+c.Identity),
+		Reads: filesNamedBy(command[1:]),
+		Local: slices.ContainsFunc(command, isNative),
+	}
+	if flag := Unmodelled(command[1:]); flag != "" {
+		h.r.Log().Info("running uncached", "action", label.ID(), "flag", flag)
+		a.Uncached = true
+	}
+	return a
+}
+
+// Compile returns the action of a command that compiles or preprocesses one
+// source in the project's folder. The caller adds Inputs and Outputs.
+func (h *Host) Compile(ctx context.Context, label runner.Label, command []string) (*runner.Action, error) {
+	c, err := h.Describe(ctx, command)
+	if err != nil {
+		return nil, err
+	}
+	a := h.action(label, command, c)
+	a.Commands = [][]string{slices.Concat(command, []string{HideWork, "-MD", "-MF", runner.Work + "/" + depfileName})}
+	a.Tools = c.CompileTools
+	a.Discover = func(work string) (runner.Consulted, error) {
+		return h.Consulted(work, depfileName, command, c)
+	}
+	return a, nil
+}
+
+// ReadDepfile returns the files that the command of a Compile action read.
+func ReadDepfile(work string) ([]string, error) { return includes.ReadDepfile(work, depfileName) }
+
+// AddToDepfile has a Compile action discover files that were read on its behalf.
+func AddToDepfile(work string, more []string) error {
+	read, err := ReadDepfile(work)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(work, depfileName), includes.FormatDepfile("out", append(read, more...), false), 0o666)
+}
+
+// KeepSideFiles moves the output of an uncached action to a lasting folder while
+// it runs, since flags such as --coverage write files beside it. The action's one
+// command must name output, a file in its private folder; name is what it is called there.
+func (h *Host) KeepSideFiles(a *runner.Action, output, name string) {
+	lasting := h.r.Abs(filepath.Join(runner.Build, "objects", cache.Sum([]byte(a.ID())).String()[:16], name))
+	a.Commands[0][slices.Index(a.Commands[0], runner.Work+"/"+output)] = lasting
+	a.Before = func(string) error { return os.MkdirAll(filepath.Dir(lasting), 0o777) }
+	a.Func = func(_ context.Context, work string) error { return os.Rename(lasting, filepath.Join(work, output)) }
+}
+
+// Consulted reads the depfile of a command, in its action's private folder.
+func (h *Host) Consulted(work, depfile string, command []string, c *Compiler) (runner.Consulted, error) {
+	read, err := includes.ReadDepfile(work, depfile)
+	if err != nil {
+		return runner.Consulted{}, err
+	}
+	aliases := h.aliases(read, slices.Concat(includes.SearchDirs(command), c.SearchDirs))
+	return h.headers.Consulted(append(read, aliases...), command, c.SearchDirs...)
+}
+
+// aliases returns the paths by which GCC found headers that it lists by their
+// real, shorter path. A link such as /opt/lib/current may come to lead elsewhere.
+func (h *Host) aliases(read, searchDirs []string) (paths []string) {
+	for _, dir := range searchDirs {
+		known, ok := h.resolved.Load(dir)
+		if !ok {
+			resolved, _ := filepath.EvalSymlinks(h.r.Abs(dir))
+			known, _ = h.resolved.LoadOrStore(dir, resolved)
+		}
+		resolved := known.(string)
+		if resolved == "" || resolved == filepath.Clean(h.r.Abs(dir)) {
+			continue
+		}
+		for _, path := range read {
+			if name, inside := strings.CutPrefix(path, resolved+"/"); inside {
+				paths = append(paths, includes.Join(h.r.Abs(dir), name))
+			}
+		}
+	}
+	return paths
+}
+
+// Link returns the action of a link command that runs in the project's folder.
+// The caller adds Inputs and Outputs.
+func (h *Host) Link(ctx context.Context, label runner.Label, command []string) (*runner.Action, error) {
+	c, err := h.Describe(ctx, command)
+	if err != nil {
+		return nil, err
+	}
+	a := h.action(label, command, c)
+	a.Tools = c.LinkTools
+	a.Commands = [][]string{slices.Clone(command)}
+	if !c.LinkerDepfile {
+		h.r.Log().Info("running uncached: the linker cannot list what it reads", "action", label.ID())
+		a.Uncached = true
+		return a, nil
+	}
+	a.Commands[0] = append(a.Commands[0], "-Xlinker", "--dependency-file="+runner.Work+"/"+depfileName)
+	a.Discover = func(work string) (runner.Consulted, error) {
+		return linkinputs.Consulted(h.r, filepath.Join(work, depfileName), slices.Concat(command[1:], c.LinkerArgs))
+	}
+	return a, nil
+}

@@ -1,0 +1,192 @@
+// Package hostcc makes sound actions of the commands of a GCC-style host
+// compiler, which may stand behind a wrapper such as mpicxx.
+//
+// Such a compiler is several programs, and a wrapper adds flags of its own. Both
+// are learned by asking it, and go into the key of every action.
+package hostcc
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/google/shlex"
+
+	"github.com/hipbuild/hipbuild/cache"
+	"github.com/hipbuild/hipbuild/internal/compiler/includes"
+	"github.com/hipbuild/hipbuild/internal/engine/runner"
+	"github.com/hipbuild/hipbuild/internal/sys/files"
+	"github.com/hipbuild/hipbuild/internal/sys/process"
+)
+
+// Compiler is what a compiler says of itself under one set of flags.
+type Compiler struct {
+	// Identity hashes its expanded jobs, which show a wrapper's flags and what "native" means.
+	Identity                string
+	CompileTools, LinkTools []string
+	SearchDirs              []string // for headers, built in or added by a wrapper
+	LinkerArgs              []string // likewise the -L and -l of a link
+	IsClang                 bool
+	LTOPlugin               string // for ar; empty for clang
+	LinkerDepfile           bool   // whether the linker knows --dependency-file
+}
+
+// Host serves one build. It is safe for concurrent use.
+type Host struct {
+	r         *runner.Runner
+	headers   *includes.Tracker
+	described sync.Map // of func() (*Compiler, error)
+	resolved  sync.Map // a folder of headers to its real path
+}
+
+// New returns a Host that runs its actions in r.
+func New(r *runner.Runner) *Host { return &Host{r: r, headers: includes.NewTracker(r)} }
+
+// Headers is what tracks the includes of its compiles.
+func (h *Host) Headers() *includes.Tracker { return h.headers }
+
+// Describe asks the program of a command about itself. The answer is remembered between builds.
+func (h *Host) Describe(ctx context.Context, command []string) (*Compiler, error) {
+	probe := h.r.Expand(append([]string{command[0]}, steeringFlags(command[1:])...))
+	describe, _ := h.described.LoadOrStore(strings.Join(probe, "\x00"), sync.OnceValues(func() (*Compiler, error) {
+		key := append([]string{"host compiler"}, probe...)
+		if len(probe) > 1 || !filepath.IsAbs(probe[0]) {
+			key = append(key, h.r.Root()) // a path may be relative
+		}
+		return files.Remember(h.r.Files(), key, func(v *files.View) (*Compiler, error) {
+			return prober{ctx, v, probe, h.r.Root()}.describe()
+		})
+	}))
+	return describe.(func() (*Compiler, error))()
+}
+
+type prober struct {
+	ctx     context.Context //nolint:containedctx // lives for one call
+	view    *files.View
+	command []string
+	dir     string
+}
+
+func (p prober) ask(args ...string) (string, error) {
+	var output bytes.Buffer
+	command := slices.Concat(p.command, args)
+	outcome, err := process.Run(p.ctx, process.Command{
+		Args: command, Dir: p.dir, Env: append(os.Environ(), "LC_ALL=C", "PWD="+p.dir), Stdout: &output, Stderr: &output,
+	})
+	if err == nil && outcome.ExitCode != 0 {
+		err = fmt.Errorf("%s failed:\n%s", strings.Join(command, " "), bytes.TrimSpace(output.Bytes()))
+	}
+	return output.String(), err
+}
+
+func (p prober) describe() (*Compiler, error) {
+	p.view.EnvironmentDigest() // a wrapper may read any variable
+	if slices.ContainsFunc(p.command, isNative) {
+		_, _ = p.view.ReadFile("/proc/sys/kernel/hostname") // the answer holds for this machine alone
+	}
+	compile, err := p.ask("-v", "-E", "-P", "-x", "c++", os.DevNull)
+	if err != nil {
+		return nil, err
+	}
+	// With the plugin, the job would name a temporary file.
+	link, err := p.ask("-###", "-fno-use-linker-plugin", os.DevNull)
+	if err != nil {
+		return nil, err
+	}
+	c := &Compiler{SearchDirs: searchDirs(compile), LinkerArgs: linkerArgs(link), IsClang: strings.Contains(compile, "clang version")}
+	// clang names the current folder in its jobs.
+	c.Identity = cache.Sum([]byte(strings.ReplaceAll(compile+link, "-dir="+p.dir, ""))).String()
+
+	drivers := p.existing(append(programsBehind(compile), p.command[0])...)
+	linker := "ld"
+	for _, flag := range p.command {
+		if name, ok := strings.CutPrefix(flag, "-fuse-ld="); ok {
+			linker = "ld." + name
+		}
+	}
+	assembler := p.programs("as")
+	c.CompileTools = slices.Concat(drivers, assembler, p.programs("cc1"))
+	c.LinkTools = slices.Concat(drivers, assembler, p.programs(linker, "collect2", "lto1", "lto-wrapper"))
+	if plugin, err := p.ask("-print-file-name=liblto_plugin.so"); err == nil && !c.IsClang {
+		c.LTOPlugin = strings.Join(p.existing(strings.TrimSpace(plugin)), "")
+	}
+	help, _ := p.ask("-Wl,--help")
+	c.LinkerDepfile = strings.Contains(help, "--dependency-file")
+	return c, p.ctx.Err()
+}
+
+func (p prober) programs(names ...string) (paths []string) {
+	for _, name := range names {
+		if answer, err := p.ask("-print-prog-name=" + name); err == nil {
+			paths = append(paths, p.existing(strings.TrimSpace(answer))...)
+		}
+	}
+	return paths
+}
+
+func (p prober) existing(names ...string) (paths []string) {
+	for _, path := range names {
+		if !strings.Contains(path, "/") {
+			path, _ = p.view.LookPath(path)
+		} else if !filepath.IsAbs(path) {
+			path = filepath.Join(p.dir, path)
+		}
+		if path != "" && p.view.Exists(path) && !slices.Contains(paths, path) {
+			p.view.Touch(path)
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+// programsBehind finds, in the output of -v, the driver that a wrapper ran and its cc1plus.
+func programsBehind(verbose string) (programs []string) {
+	for line := range strings.Lines(verbose) {
+		if driver, ok := strings.CutPrefix(line, "COLLECT_GCC="); ok {
+			programs = append(programs, strings.TrimSpace(driver))
+		} else if words, _ := shlex.Split(line); strings.HasPrefix(line, " ") && slices.Contains(words, "-E") {
+			programs = append(programs, words[0])
+		}
+	}
+	return programs
+}
+
+// searchDirs includes folders that do not exist yet, since a header may appear there.
+func searchDirs(verbose string) (dirs []string) {
+	listing := false
+	for line := range strings.Lines(verbose) {
+		line = strings.TrimSpace(line)
+		missing, isMissing := strings.CutPrefix(line, "ignoring nonexistent directory ")
+		switch {
+		case isMissing:
+			dirs = append(dirs, strings.Trim(missing, `"`))
+		case strings.HasSuffix(line, "search starts here:"):
+			listing = true
+		case line == "End of search list.":
+			listing = false
+		case listing:
+			dirs = append(dirs, line)
+		}
+	}
+	return dirs
+}
+
+func linkerArgs(jobs string) (args []string) {
+	for line := range strings.Lines(jobs) {
+		if !strings.HasPrefix(line, " ") {
+			continue
+		}
+		words, _ := shlex.Split(line)
+		for _, word := range words {
+			if strings.HasPrefix(word, "-L") || strings.HasPrefix(word, "-l") {
+				args = append(args, word)
+			}
+		}
+	}
+	return args
+}

@@ -1,0 +1,232 @@
+package includes
+
+import (
+	"cmp"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/hipbuild/hipbuild/cache"
+	"github.com/hipbuild/hipbuild/internal/engine/runner"
+	"github.com/hipbuild/hipbuild/internal/sys/files"
+)
+
+// Tracker completes dependency files. It scans each file once a build, and is
+// safe for concurrent use.
+//
+// A dependency file lists what was found, and not where the search passed
+// first. The tracker probes every name under every folder, whatever their
+// order: that can cost a needless miss, where a model of the order could go stale.
+type Tracker struct {
+	runner *runner.Runner
+	facts  sync.Map // content digest to a func() (*facts, error)
+	shared sync.Map // digest of paths and folders to a runner.SetID
+	// scanner names this program's way of scanning.
+	scanner func() string
+}
+
+// NewTracker returns a tracker for one build.
+func NewTracker(r *runner.Runner) *Tracker {
+	return &Tracker{runner: r, scanner: sync.OnceValue(func() string { return "includes " + r.Files().Self() })}
+}
+
+// commandLine is the path of the file that stands for a command's -D flags.
+const commandLine = ""
+
+type file struct {
+	path string
+	*facts
+}
+
+func (t *Tracker) load(read []string) ([]file, error) {
+	loaded := make([]file, len(read))
+	for i, reported := range read {
+		path := t.runner.Portable(normalDir(reported))
+		digest, err := t.runner.Files().Digest(t.runner.Abs(path))
+		if err != nil {
+			return nil, err
+		}
+		get, ok := t.facts.Load(digest)
+		if !ok {
+			get, _ = t.facts.LoadOrStore(digest, sync.OnceValues(func() (*facts, error) { return t.scan(path) }))
+		}
+		found, err := get.(func() (*facts, error))()
+		if err != nil {
+			return nil, err
+		}
+		loaded[i] = file{path, found}
+	}
+	return loaded, nil
+}
+
+// scan remembers the facts of files outside the project, which every launcher would else scan again.
+func (t *Tracker) scan(path string) (*facts, error) {
+	view := t.runner.Files()
+	if !filepath.IsAbs(path) {
+		source, err := view.ReadFile(t.runner.Abs(path))
+		return scan(source), err
+	}
+	encoded, err := view.Derive(t.scanner(), path, func(source []byte) []byte { return scan(source).encode() })
+	return decodeFacts(encoded), err
+}
+
+// Consulted takes the files that a compile in the project's folder read, its
+// command, and the folders that it searched without being told to.
+func (t *Tracker) Consulted(read, command []string, builtIn ...string) (runner.Consulted, error) {
+	loaded, err := t.load(read)
+	if err != nil {
+		// A header vanished after the compiler read it. The object is good, but of no known state.
+		return runner.Consulted{Unrepeatable: "a file changed during the run"}, nil //nolint:nilerr // see above
+	}
+	var consulted runner.Consulted
+	s := search{}
+	for _, dir := range append(SearchDirs(command), builtIn...) {
+		s.dirs = append(s.dirs, t.runner.Portable(normalDir(dir)))
+	}
+	var system, project []file
+	for _, f := range append(loaded, file{commandLine, scanDefines(command)}) {
+		s.byMacro = s.byMacro || f.testsByMacro
+		if f.includesByMacro || f.testsByMacro {
+			s.dirs = append(s.dirs, DirOf(f.path)) // a macro may stand for any quoted name
+		}
+		consulted.Unrepeatable = cmp.Or(consulted.Unrepeatable, f.unrepeatable)
+		if f.usesClock != "" && t.runner.Files().Getenv("SOURCE_DATE_EPOCH") == "" {
+			consulted.Unrepeatable = cmp.Or(consulted.Unrepeatable, f.usesClock)
+		}
+		if filepath.IsAbs(f.path) {
+			system = append(system, f)
+		} else {
+			project = append(project, f)
+		}
+	}
+	s.dirs = slices.Compact(slices.Sorted(slices.Values(s.dirs)))
+
+	own := s.setOf(project)
+	for _, name := range Forced(command) {
+		if !strings.HasPrefix(name, runner.Work) {
+			own.Probed = append(own.Probed, t.runner.Portable(name)) // the current folder is searched first
+		}
+	}
+	for _, path := range assembledCandidates(loaded, s.dirs) {
+		if own.Probed = append(own.Probed, path); t.runner.Files().Exists(t.runner.Abs(path)) {
+			own.Read = append(own.Read, path)
+		}
+	}
+	consulted.Sets = []runner.Set{own}
+	if len(system) > 0 {
+		consulted.Stored = []runner.SetID{t.sharedSet(s, system)}
+	}
+	return consulted, nil
+}
+
+// Assembled returns the places of the files that the sources' inline assembly
+// names, and whether that is all of them. Whoever turns their IR into machine
+// code later reads these files again.
+func (t *Tracker) Assembled(read, searchDirs []string) (paths []string, complete bool) {
+	loaded, err := t.load(read)
+	unknown := slices.ContainsFunc(loaded, func(f file) bool { return f.unrepeatable == AssemblesUnknownFile })
+	return assembledCandidates(loaded, searchDirs), err == nil && !unknown
+}
+
+func assembledCandidates(loaded []file, dirs []string) (paths []string) {
+	for _, f := range loaded {
+		for _, name := range f.assembled {
+			for _, dir := range append([]string{"."}, dirs...) {
+				paths = append(paths, Join(dir, name))
+			}
+		}
+	}
+	return paths
+}
+
+// Shadow returns a file in one of the other folders that a compile, which read
+// these files and searched searchDirs, might have found had it searched them too.
+func (t *Tracker) Shadow(read, searchDirs, others []string) string {
+	loaded, err := t.load(read)
+	if err != nil {
+		return err.Error()
+	}
+	s := search{dirs: searchDirs, byMacro: slices.ContainsFunc(loaded, func(f file) bool { return f.testsByMacro })}
+	for _, name := range slices.Sorted(maps.Keys(s.names(loaded))) {
+		for _, dir := range others {
+			path := t.runner.Abs(Join(dir, name))
+			if t.runner.Files().Exists(path) && !t.runner.Files().IsDir(path) {
+				return Join(dir, name) + " shadows a header of the toolchain"
+			}
+		}
+	}
+	return ""
+}
+
+// sharedSet spares each source the thousands of probes for the toolchain's headers.
+func (t *Tracker) sharedSet(s search, system []file) runner.SetID {
+	fields := append([]string{strconv.FormatBool(s.byMacro), strconv.Itoa(len(s.dirs))}, s.dirs...)
+	for _, f := range system {
+		fields = append(fields, f.path)
+	}
+	key := cache.Sum(files.EncodeFields(fields))
+	id, ok := t.shared.Load(key)
+	if !ok {
+		id, _ = t.shared.LoadOrStore(key, t.runner.StoreSet(s.setOf(system)))
+	}
+	return id.(runner.SetID)
+}
+
+type search struct {
+	dirs    []string
+	byMacro bool
+}
+
+func (s search) headersOf(f file) []Header {
+	if s.byMacro {
+		return slices.Concat(f.named, f.mentioned)
+	}
+	return f.named
+}
+
+// names are all that the files may have been searched by, or may search for.
+func (s search) names(loaded []file) map[string]bool {
+	names := map[string]bool{}
+	for _, f := range loaded {
+		// Its name may have come from a macro, so take it from the path as well.
+		for _, dir := range s.dirs {
+			if name, inside := strings.CutPrefix(f.path, dir+"/"); inside {
+				names[name] = true
+			} else if dir == "." && !filepath.IsAbs(f.path) && f.path != commandLine {
+				names[f.path] = true
+			}
+		}
+		for _, header := range s.headersOf(f) {
+			names[header.Name] = true
+		}
+	}
+	return names
+}
+
+func (s search) setOf(loaded []file) runner.Set {
+	probed := map[string]bool{}
+	for name := range s.names(loaded) {
+		for _, dir := range s.dirs {
+			probed[Join(dir, name)] = true
+		}
+	}
+	var set runner.Set
+	for _, f := range loaded {
+		if f.path != commandLine {
+			set.Read = append(set.Read, f.path)
+		}
+		for _, header := range s.headersOf(f) {
+			if header.Quoted {
+				probed[Join(DirOf(f.path), header.Name)] = true
+			}
+		}
+	}
+	for _, path := range set.Read {
+		delete(probed, path)
+	}
+	set.Probed = slices.Collect(maps.Keys(probed))
+	return set
+}

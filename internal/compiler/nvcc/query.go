@@ -1,0 +1,142 @@
+package nvcc
+
+import (
+	"context"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/hipbuild/hipbuild/cache"
+	"github.com/hipbuild/hipbuild/internal/engine/runner"
+)
+
+// nvcc is asked about a made-up source in made-up folders, so that one answer
+// serves every source with those flags, in every checkout.
+const (
+	anySource = "hipbuild_unit"
+	anySeed   = "HIPBUILD_SEED"
+	anyWork   = "/HIPBUILD_WORK"
+	anyRoot   = "/HIPBUILD_ROOT"
+	anyBuild  = "/HIPBUILD_BUILD"
+
+	// resultName is the output of a job list's last step.
+	resultName = "result"
+)
+
+// profileVariables reach nvcc's steps through nvcc.profile, or through nvcc itself.
+func profileVariables() []string {
+	return strings.Fields(`NVCC_CCBIN INCLUDES SYSTEM_INCLUDES LIBRARIES CUDAFE_FLAGS NVVM_FLAGS PTXAS_FLAGS OCG_FLAGS NVLINK_FLAGS`)
+}
+
+// askNVCC starts an action that runs nvcc itself, with all that steers it in the key.
+func (s *Splitter) askNVCC(ctx context.Context, label runner.Label, inv *invocation) (*runner.Action, error) {
+	program, err := s.hostCompiler(inv)
+	if err != nil {
+		return nil, err
+	}
+	host, err := s.host.Describe(ctx, []string{program})
+	if err != nil {
+		return nil, &Refusal{reasonRejected, err.Error()}
+	}
+	view := s.r.Files()
+	a := &runner.Action{
+		Label: label, InProject: true,
+		Tools: slices.Clone(host.CompileTools),
+		Salt:  []string{"host compiler " + host.Identity},
+	}
+	for _, name := range profileVariables() {
+		if value := view.Getenv(name); value != "" {
+			a.Salt = append(a.Salt, name+"="+value)
+		}
+	}
+	// The program that is called may be a script in front of these.
+	for _, name := range []string{"nvcc", "nvcc.profile"} {
+		if path := filepath.Join(s.tc.BinDir, name); view.Exists(path) {
+			a.Reads = append(a.Reads, path)
+		}
+	}
+	return a, nil
+}
+
+// jobs returns the steps of an invocation. nvcc is asked once for each set of flags.
+func (s *Splitter) jobs(ctx context.Context, label runner.Label, inv *invocation) (*jobList, error) {
+	flags := slices.Clone(inv.flags)
+	for i, flag := range flags {
+		if inv.ccbin == "" || !strings.HasSuffix(flag, inv.ccbin) { // the host compiler has to be found
+			flags[i] = strings.NewReplacer(runner.Root, anyRoot, runner.Build, anyBuild, runner.Work, anyWork).Replace(flag)
+		}
+	}
+	command := slices.Concat([]string{inv.program, "--dryrun", "--keep", "--keep-dir", anyWork, "-o", anyWork + "/" + resultName}, flags)
+	if inv.source != "" {
+		command = append(command, anySource+filepath.Ext(inv.source))
+		if has(s.tc, hasRandomSeed) {
+			command = append(command, "--frandom-seed="+anySeed)
+		}
+	}
+	key := strings.Join(command, "\x00")
+	get, _ := s.jobLists.LoadOrStore(key, sync.OnceValues(func() (*jobList, error) {
+		label := runner.Label{Kind: runner.Query, Vendor: label.Vendor, Subject: "nvcc", Step: cache.Sum([]byte(key)).String()[:12]}
+		return s.query(runner.Outside(ctx), label, inv, command)
+	}))
+	return get.(func() (*jobList, error))()
+}
+
+func (s *Splitter) query(ctx context.Context, label runner.Label, inv *invocation, command []string) (*jobList, error) {
+	const answer = "jobs"
+	a, err := s.askNVCC(ctx, label, inv)
+	if err != nil {
+		return nil, err
+	}
+	a.Commands, a.Env = [][]string{command}, flagVariables()
+	a.Stderr, a.Outputs = answer, []string{answer}
+	a.Local, a.Optional = true, true
+	// The job list shows what "native" means on this machine today.
+	a.Uncached = slices.ContainsFunc(words(s.options, inv.flags), func(w word) bool {
+		return w.role == deviceLinkToo && w.value == "native"
+	})
+	result, err := s.r.Run(ctx, a)
+	if err != nil {
+		return nil, err
+	}
+	file, answered := result.Files[answer]
+	if !answered {
+		return nil, &Refusal{Reason: reasonRejected}
+	}
+	text, err := s.r.Read(ctx, file)
+	if err != nil {
+		return nil, err
+	}
+	jobs, err := parseJobList(string(text))
+	if err != nil {
+		return nil, err
+	}
+	for _, remark := range jobs.remarks {
+		s.r.Warn(remark)
+	}
+	if err := s.resolve(ctx, jobs); err != nil {
+		return nil, err
+	}
+	jobs.embedAfterwards()
+	return jobs, nil
+}
+
+// resolve finds each step's program, and sums up the list for the key of a group.
+func (s *Splitter) resolve(ctx context.Context, jobs *jobList) (err error) {
+	var summary []string
+	for _, st := range jobs.steps {
+		if st.args[0], err = s.locate(st.args[0]); err != nil {
+			return err
+		}
+		summary = append(append(summary, st.args...), "\n")
+		if st.tool.isHostCompiler() {
+			host, err := s.host.Describe(ctx, st.args)
+			if err != nil {
+				return &Refusal{reasonRejected, err.Error()}
+			}
+			summary = append(append(summary, host.Identity), s.host.FolderSalt(st.args)...)
+		}
+	}
+	jobs.digest = cache.Sum([]byte(strings.Join(append(summary, jobs.libdevice), "\x00"))).String()
+	return nil
+}

@@ -1,0 +1,225 @@
+package nvcc
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/hipbuild/hipbuild/internal/compiler/hostcc"
+	"github.com/hipbuild/hipbuild/internal/compiler/pch"
+	"github.com/hipbuild/hipbuild/internal/compiler/toolchain"
+	"github.com/hipbuild/hipbuild/internal/engine/runner"
+)
+
+const vendor = "nvidia"
+
+// Splitter runs nvcc command lines as actions. It serves one build, and is safe for concurrent use.
+type Splitter struct {
+	// Scope tells apart equal commands whose objects may meet in one program.
+	Scope string
+
+	r         *runner.Runner
+	tc        *toolchain.NVIDIA
+	host      *hostcc.Host
+	prefix    *pch.Planner // for the host compile
+	preambles *pch.Planner // for preprocessing
+	options   map[string]option
+	jobLists  sync.Map // of func() (*jobList, error)
+}
+
+// NewSplitter needs no more of tc than toolchain.Describe tells.
+func NewSplitter(r *runner.Runner, tc *toolchain.NVIDIA) *Splitter {
+	host := hostcc.New(r)
+	// One file costs 260, but later code can change how cudafe++ spells earlier headers, and so call for several.
+	prefix := pch.NewPlanner(r, host.Headers(), pch.Costs{Load: 8, BuildPercent: 700})
+	return &Splitter{r: r, tc: tc, host: host, prefix: prefix, preambles: pch.NewPlanner(r, host.Headers(), preambleCosts), options: optionTable()}
+}
+
+// Output is what a command line makes. Nothing of it is on disk yet.
+type Output struct {
+	Path    string // where the command line wants File
+	Source  string // empty for a link
+	File    runner.Artifact
+	Linked  bool // a program or a shared library
+	Depfile Depfile
+	Headers []string // the source and what any pass included; they may start with a mark
+}
+
+// Build runs a command line that compiles one source, links device code, or
+// links objects into a program or shared library. It is taken to be typed in the
+// runner's root folder, and its paths may start with the Root and Build marks.
+// The error is a *Refusal if the caller should run nvcc itself.
+func (s *Splitter) Build(ctx context.Context, command []string) (Output, error) {
+	inv, err := s.parse(command)
+	if err != nil {
+		return Output{}, err
+	}
+	inv.seed = cmp.Or(inv.seed, s.Scope+inv.source+" "+inv.output)
+	label := runner.Label{Kind: runner.Compile, Vendor: vendor, Target: inv.output, Subject: inv.source}
+	if inv.source == "" {
+		label = runner.Label{Kind: runner.Link, Vendor: vendor, Subject: inv.output}
+	}
+	jobs, err := s.jobs(ctx, label, inv)
+	if err != nil {
+		return Output{}, err
+	}
+	result, err := s.run(ctx, &pipeline{label: label, inv: inv, jobs: jobs, reproduce: command})
+	if err != nil {
+		return Output{}, err
+	}
+	output := Output{Path: inv.output, Source: inv.source, File: result.Files[resultName], Linked: jobs.has(hostLink), Depfile: inv.depfile}
+	if list, listed := result.Files[headersName]; listed && inv.depfile.Path != "" {
+		text, err := s.r.Read(ctx, list)
+		if err != nil {
+			return Output{}, err
+		}
+		output.Headers = strings.Split(string(text), "\x00")
+	}
+	return output, nil
+}
+
+// headersName is the list of files that a compile read, beside resultName.
+const headersName = "headers"
+
+// pipeline is one run through a job list.
+type pipeline struct {
+	label     runner.Label
+	inv       *invocation
+	jobs      *jobList
+	reproduce []string
+	// archDefines go to the passes for a virtual arch, such as compute_80.
+	archDefines map[string][]string
+	// code stands for anyInput in a device link.
+	code []*deviceInput
+	// results waits for a step.
+	results []func() (runner.Result, error)
+	// earlier is what steps handed on when the source last had the same declarations, or nil.
+	earlier func() map[string]runner.Artifact
+	passes  sync.Map // a cicc step to its *devicePass
+	// precompiled waits for the start of the host code in that form. It may be nil.
+	precompiled func() (*precompiled, error)
+	// begun has a gate for each step, which opens once it runs or is done.
+	begun map[*step]gate
+}
+
+func (s *Splitter) run(ctx context.Context, p *pipeline) (runner.Result, error) {
+	if p.inv.source == "" {
+		made, err := s.runSteps(ctx, p)
+		return runner.Result{Files: made}, err
+	}
+	key := []string{p.jobs.digest, p.inv.source, p.inv.seed, fmt.Sprintf("%q", p.archDefines), fmt.Sprint(p.inv.depfile.Path != "")}
+	if strings.HasPrefix(p.inv.source, "@") || p.jobs.hasDeviceDebugInfo() {
+		key = append(key, s.foldersShown(p)...)
+	}
+	return s.r.Group(ctx, p.label, key, nil, func(ctx context.Context) (map[string]runner.Artifact, error) {
+		return s.runSteps(ctx, p)
+	})
+}
+
+// foldersShown names folders that the output holds although the flags alone do not tell.
+func (s *Splitter) foldersShown(p *pipeline) []string {
+	if p.jobs.hasDeviceDebugInfo() {
+		return []string{s.r.Root(), s.r.Abs(runner.Build)}
+	}
+	return s.host.FolderSalt(append(slices.Clone(p.jobs.steps[0].args), p.inv.source))
+}
+
+// runSteps starts each step as soon as those that it reads from are done.
+func (s *Splitter) runSteps(ctx context.Context, p *pipeline) (map[string]runner.Artifact, error) {
+	steps := p.jobs.steps
+	results := make([]func() (runner.Result, error), len(steps))
+	p.results, p.begun = results, map[*step]gate{}
+	early := s.newHeadStart(ctx, p)
+	p.earlier = early.earlier
+	for i, st := range steps {
+		p.begun[st] = newGate()
+		results[i] = sync.OnceValues(func() (runner.Result, error) { return early.run(ctx, st) })
+	}
+	p.precompiled = sync.OnceValues(func() (*precompiled, error) { return s.precompile(runner.Outside(ctx), p) })
+	err := s.r.Parallel(ctx, len(steps)+1, func(_ context.Context, i int) error {
+		if i == len(steps) { // not left to the host compile, which is the last step to ask
+			_, err := p.precompiled()
+			return err
+		}
+		defer p.begun[steps[i]].open()
+		if t := steps[i].tool; t == cicc || t == ptxas {
+			p.preprocessed(steps[max(p.jobs.witness(), 0)])
+			s.r.Identify(steps[i].args[0]) // while cudafe++ runs
+		}
+		_, err := results[i]()
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	early.remember(ctx)
+	p.rememberWitnessed(ctx)
+	made := map[string]runner.Artifact{}
+	var passes []runner.Result
+	for i, st := range steps {
+		result, _ := results[i]()
+		if slices.Contains(st.outputs, resultName) {
+			made[resultName] = result.Files[resultName]
+		}
+		if st.tool == preprocess || len(steps) == 1 {
+			passes = append(passes, result)
+		}
+	}
+	if p.inv.depfile.Path != "" {
+		made[headersName], err = s.listHeaders(ctx, passes)
+	}
+	return made, err
+}
+
+func (p *pipeline) await(input stepInput) (runner.Input, error) {
+	from, err := p.results[input.from]()
+	return runner.Input{Name: input.name, File: from.Files[input.output]}, err
+}
+
+func (s *Splitter) runStep(ctx context.Context, p *pipeline, st *step, inputs []runner.Input) (runner.Result, error) {
+	if st.tool == cicc {
+		return s.compileDevice(ctx, p, st, inputs)
+	}
+	if st.tool == embed {
+		return s.embedCode(ctx, p, st, inputs)
+	}
+	a, err := s.action(ctx, p, st, inputs)
+	if err != nil {
+		return runner.Result{}, err
+	}
+	p.awaitTurn(st, a)
+	return s.r.Run(ctx, a)
+}
+
+// preprocessed returns the result of the pass whose text a step reads, directly or through cudafe++.
+func (p *pipeline) preprocessed(st *step) runner.Result {
+	for _, t := range []tool{preprocess, cudafe} {
+		for _, input := range st.inputs {
+			if from := p.jobs.steps[input.from]; from.tool == t && t == cudafe {
+				return p.preprocessed(from)
+			} else if from.tool == t {
+				result, _ := p.results[input.from]()
+				return result
+			}
+		}
+	}
+	return runner.Result{}
+}
+
+func (s *Splitter) listHeaders(ctx context.Context, passes []runner.Result) (runner.Artifact, error) {
+	var read []string
+	for _, pass := range passes {
+		sets, err := s.r.Sets(ctx, pass)
+		if err != nil {
+			return runner.Artifact{}, err
+		}
+		for _, set := range sets {
+			read = append(read, set.Read...)
+		}
+	}
+	slices.Sort(read)
+	return s.r.Bytes([]byte(strings.Join(slices.Compact(read), "\x00"))), nil
+}

@@ -1,0 +1,234 @@
+package nvcc
+
+import (
+	"bytes"
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hipbuild/hipbuild/internal/compiler/hostcc"
+	"github.com/hipbuild/hipbuild/internal/engine/runner"
+)
+
+// kind is how a tool's steps are shown, and a guess at the work from there to the object.
+func (t tool) kind() (runner.Kind, time.Duration) {
+	switch t {
+	case preprocess:
+		return runner.Preprocess, 2 * time.Second
+	case cudafe:
+		return runner.Compile, 1800 * time.Millisecond
+	case cicc:
+		return runner.FrontEnd, 1300 * time.Millisecond
+	case ptxas:
+		return runner.BackEnd, 800 * time.Millisecond
+	case embed:
+		return runner.Bundle, 0
+	case fatbinary, emptyFatbinary:
+		return runner.Bundle, 700 * time.Millisecond
+	case nvlink:
+		return runner.DeviceLink, 700 * time.Millisecond
+	case hostLink:
+		return runner.Link, 100 * time.Millisecond
+	default:
+		return runner.Compile, 600 * time.Millisecond
+	}
+}
+
+// labelOf shows a pass for compute_80 under sm_80, if that is what it is compiled for.
+func (p *pipeline) labelOf(st *step) runner.Label {
+	kind, _ := st.tool.kind()
+	arch, name := st.arch, string(st.tool)
+	if st.tool == preprocess || st.tool == cicc {
+		arch = p.jobs.realArch(arch)
+	}
+	if st.tool == ptxas && len(st.inputs) == 1 {
+		if virtual := p.jobs.steps[st.inputs[0].from].arch; numberOf(virtual) != numberOf(arch) {
+			name += " from " + virtual
+		}
+	}
+	if st.tool == preprocess {
+		name = ""
+	}
+	return p.label.With(kind, arch, strings.TrimSpace(name+" "+p.label.Step))
+}
+
+// numberOf is "90a" for sm_90a, compute_90a and lto_90a.
+func numberOf(arch string) string { return arch[strings.IndexByte(arch, '_')+1:] }
+
+func (jobs *jobList) realArch(virtual string) string {
+	real := "sm_" + numberOf(virtual)
+	for _, st := range jobs.steps {
+		if st.arch == real || st.tool == cicc && st.arch == virtual && writesLTO(st) {
+			return real
+		}
+	}
+	return virtual
+}
+
+// argsOf puts the real source and seed in a step's arguments.
+func (p *pipeline) argsOf(st *step) []string {
+	args, source := slices.Clone(st.args), anySource+filepath.Ext(p.inv.source)
+	for i, arg := range args {
+		switch {
+		case arg == source && st.tool.isHostCompiler():
+			args[i] = p.inv.source
+		case arg == source || arg == "--ident="+source:
+			args[i] = strings.TrimSuffix(arg, source) + shownName(p.inv.source)
+		default:
+			args[i] = strings.ReplaceAll(arg, anySeed, p.inv.seed)
+		}
+	}
+	return args
+}
+
+// shownName is a source's name without the folders that marks stand for.
+func shownName(source string) string {
+	return strings.NewReplacer(runner.Root+"/", "", runner.Build+"/", "build/").Replace(source)
+}
+
+// action returns what runs a step.
+func (s *Splitter) action(ctx context.Context, p *pipeline, st *step, inputs []runner.Input) (a *runner.Action, err error) {
+	label, args := p.labelOf(st), p.argsOf(st)
+	switch st.tool {
+	case preprocess:
+		a, err = s.preprocess(ctx, p, st, args)
+	case hostCompile:
+		if a, err = s.compileHost(ctx, label, args, inputs, p.preprocessed(st)); err == nil {
+			a.Shortcut = func(context.Context) (*runner.Action, error) {
+				start, err := p.precompiled()
+				return start.shortcut(a), err
+			}
+		}
+	case hostLink:
+		a, err = s.host.Link(ctx, label, args)
+	case nvlink:
+		a, err = s.linkDevice(ctx, p, st, args)
+	default:
+		a = &runner.Action{Label: label, Commands: [][]string{inPrivateFolder(args)}}
+	}
+	if err != nil {
+		return nil, err
+	}
+	_, a.Weight = st.tool.kind()
+	a.Inputs, a.Outputs, a.Reproduce = append(a.Inputs, inputs...), append(a.Outputs, st.outputs...), p.reproduce
+	return a, nil
+}
+
+// inPrivateFolder makes names relative, since NVIDIA's tools write them into their outputs.
+func inPrivateFolder(args []string) []string {
+	for i, arg := range args {
+		args[i] = strings.ReplaceAll(arg, runner.Work+"/", "")
+	}
+	return args
+}
+
+func (s *Splitter) preprocess(ctx context.Context, p *pipeline, st *step, args []string) (*runner.Action, error) {
+	for _, macro := range p.archDefines[st.arch] {
+		args = append(args, "-D"+macro)
+	}
+	a, err := s.host.Compile(ctx, p.labelOf(st), args)
+	if err != nil || len(st.outputs) != 1 {
+		return a, err
+	}
+	maps := s.prefixMaps(args)
+	a.Shortcut = func(ctx context.Context) (*runner.Action, error) {
+		return s.afterPreamble(ctx, p, st, a, args)
+	}
+	if st.arch != "" {
+		a.Outputs = []string{outlineName}
+	}
+	a.Salt = append(a.Salt, "map line markers")
+	a.Func = func(_ context.Context, work string) error {
+		path := filepath.Join(work, st.outputs[0])
+		text, err := os.ReadFile(path)
+		if err != nil {
+			return err
+		}
+		if mapped := mapLineMarkers(text, maps); mapped != nil {
+			text, err = mapped, os.WriteFile(path, mapped, 0o666)
+		}
+		if st.arch == "" || err != nil {
+			return err
+		}
+		return os.WriteFile(filepath.Join(work, outlineName), outlineOf(text).encode(), 0o666)
+	}
+	return a, nil
+}
+
+func (s *Splitter) prefixMaps(args []string) [][2]string {
+	maps := hostcc.PrefixMaps(args)
+	for i := range maps {
+		maps[i][0] = s.r.Expand(maps[i][:1])[0]
+	}
+	return maps
+}
+
+// mapLineMarkers applies -ffile-prefix-map to preprocessed text, which gcc does
+// not, and drops the marker by which -g names the current folder. It returns nil if nothing changes.
+func mapLineMarkers(text []byte, maps [][2]string) (mapped []byte) {
+	copied, at := 0, 0
+	replace := func(from, to int, with string) {
+		if mapped == nil {
+			mapped = make([]byte, 0, len(text))
+		}
+		mapped, copied = append(append(mapped, text[copied:from]...), with...), to
+	}
+	for line := range bytes.Lines(text) {
+		name, isMarker := markerName(line)
+		if isMarker && bytes.HasSuffix(line, []byte("//\"\n")) {
+			replace(at, at+len(line), "")
+			name = 0
+		}
+		for i := 0; name > 0 && i < len(maps); i++ {
+			if from := quoteInMarker(maps[i][0]); bytes.HasPrefix(line[name:], []byte(from)) {
+				replace(at+name, at+name+len(from), quoteInMarker(maps[i][1]))
+				break
+			}
+		}
+		at += len(line)
+	}
+	if mapped != nil {
+		replace(len(text), len(text), "")
+	}
+	return mapped
+}
+
+func quoteInMarker(path string) string {
+	return strings.ReplaceAll(strings.ReplaceAll(path, `\`, `\\`), `"`, `\"`)
+}
+
+// markerName reports whether a line is like `# 12 "file" 3`, and where the name starts if it has one.
+func markerName(line []byte) (name int, isMarker bool) {
+	if len(line) < 3 || line[0] != '#' || line[1] != ' ' || line[2] < '0' || line[2] > '9' {
+		return 0, false
+	}
+	return bytes.IndexByte(line, '"') + 1, true
+}
+
+// compileHost compiles what cudafe++ generated, or the stub that registers linked device code.
+func (s *Splitter) compileHost(ctx context.Context, label runner.Label, args []string, inputs []runner.Input, pass runner.Result,
+) (*runner.Action, error) {
+	a, err := s.host.Compile(ctx, label, args)
+	if err != nil {
+		return nil, err
+	}
+	// Preprocessing found the files of an .incbin, but its output does not change with them.
+	discover := a.Discover
+	a.Discover = func(work string) (runner.Consulted, error) {
+		consulted, err := discover(work)
+		for _, input := range inputs {
+			if text, _ := os.ReadFile(filepath.Join(work, input.Name)); filepath.Ext(input.Name) == ".cpp" && includesBinary(text) {
+				consulted.Stored = append(consulted.Stored, pass.Sets...)
+			}
+		}
+		return consulted, err
+	}
+	return a, nil
+}
+
+func includesBinary(text []byte) bool {
+	return bytes.Contains(text, []byte(".incbin")) || bytes.Contains(text, []byte(`.include \"`))
+}

@@ -1,0 +1,58 @@
+package toolchain
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/hipbuild/hipbuild/internal/sys/files"
+)
+
+// ErrNotFound matches the error of a search in which a part of the toolchain is absent altogether.
+var ErrNotFound = errors.New("toolchain not found")
+
+// Problem is a fault of the installation.
+type Problem struct {
+	What   string
+	Cure   string // for a person to carry out: a shell command, where one can
+	absent bool
+}
+
+func (p *Problem) Error() string { return p.What + "\n  to mend it: " + p.Cure }
+
+// Is makes a Problem match ErrNotFound.
+func (p *Problem) Is(target error) bool { return p.absent && target == ErrNotFound }
+
+func absent(cure, format string, args ...any) error {
+	return &Problem{What: fmt.Sprintf(format, args...), Cure: cure, absent: true}
+}
+
+// AptInstall is the command that installs Debian packages.
+func AptInstall(packages ...string) string {
+	return "sudo apt-get install " + strings.Join(packages, " ")
+}
+
+// InstallClang is the command that installs a clang with the tools that HIP needs.
+func InstallClang(major int) string {
+	return AptInstall(fmt.Sprintf("clang-%[1]d clang-tools-%[1]d lld-%[1]d llvm-%[1]d", major))
+}
+
+// CondaCreate is the command that installs conda-forge's packages where the search looks.
+func CondaCreate(v *files.View, prefix string, packages ...string) string {
+	dir := strings.ReplaceAll(filepath.Join(Prefixes(v), prefix), "'", `'\''`)
+	return fmt.Sprintf("micromamba create -y -p '%s' -c conda-forge %s", dir, strings.Join(packages, " "))
+}
+
+// InstallCUDA is the command that installs the compiler of CUDA 12 or 13.
+func InstallCUDA(v *files.View, major int) string {
+	version := map[int]string{12: "12.9", 13: "13.0"}[major]
+	return CondaCreate(v, fmt.Sprint("cuda-", major), "cuda-version="+version,
+		"cuda-nvcc-impl cuda-nvcc-tools cuda-cudart-dev cuda-cuobjdump cuda-profiler-api cuda-cccl cuda-driver-dev")
+}
+
+func installDeviceLibs(v *files.View) string {
+	return CondaCreate(v, "rocm-device-libs", "rocm-device-libs=6.4.3")
+}
+
+func installHIP() string { return AptInstall("libamdhip64-dev") }

@@ -1,0 +1,253 @@
+package runner
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hipbuild/hipbuild/cache"
+	"github.com/hipbuild/hipbuild/internal/engine/sched"
+	"github.com/hipbuild/hipbuild/internal/sys/files"
+	"github.com/hipbuild/hipbuild/internal/sys/process"
+)
+
+// admit waits for a slot, and tries each way to the result in turn.
+func (r *Runner) admit(ctx context.Context, c *call, ways []*Action, alone bool) error {
+	past := r.history.recall(c.Label, c.Weight)
+	wish := sched.Request{Priority: past.Tail, Memory: past.PeakMemory, Alone: alone}
+	for again := !alone && r.goesRemote(c, past); again; {
+		err := r.inSlot(ctx, c, ways, wish, true)
+		if !errors.Is(err, errNotElsewhere) {
+			return err
+		}
+		r.Log().Info("not run remotely", "action", c.ID(), "error", err)
+		again, c.record.Node = errors.Is(err, process.ErrRetry), ""
+	}
+	return r.inSlot(ctx, c, ways, wish, false)
+}
+
+func (r *Runner) inSlot(ctx context.Context, c *call, ways []*Action, wish sched.Request, remote bool) error {
+	scheduler, firstSlot := r.local(), 0
+	if remote {
+		scheduler, firstSlot = r.remote(), scheduler.Jobs()
+	}
+	slot, release, err := scheduler.Acquire(whileWanted(ctx), wish)
+	if err != nil {
+		return err
+	}
+	defer release()
+	if !r.mayStart(c.Label) {
+		return ErrSkipped
+	}
+	if !c.Uncached {
+		// Locked only once it has a slot: whoever waits here waits for work in progress.
+		unlock, _ := r.options.Cache.Lock(whileWanted(ctx), c.key)
+		defer unlock()
+		if r.takeHit(ctx, c, false) {
+			return nil
+		}
+	}
+	start, retried := time.Now(), !c.record.Start.IsZero()
+	c.record.Slot, c.record.Start, c.record.Commands = firstSlot+slot, start, ways[0].Commands
+	if !retried {
+		whenSure(ctx, func() { r.options.Observer.Started(c.record) })
+	}
+	defer func() { c.record.Duration = time.Since(start) }()
+	for _, way := range ways {
+		err = r.execute(ctx, c, way, remote)
+		if failure := new(Failure); !errors.As(err, &failure) || failure.OutOfMemory {
+			break
+		}
+		if way != c.Action {
+			r.Log().Info("a shortcut was refused", "action", c.ID(), "output", c.record.Output)
+		}
+	}
+	if c.record.Status = Ran; err != nil {
+		c.record.Status = Failed
+	}
+	if errors.Is(err, cache.ErrMissing) || errors.Is(err, errNotElsewhere) || err != nil && ctx.Err() != nil {
+		c.record.Status = "" // no fault of the action
+	}
+	return err
+}
+
+// execute runs one way to c's result in a fresh folder, and stores what it makes.
+func (r *Runner) execute(ctx context.Context, c *call, way *Action, remote bool) error {
+	work, err := r.scratch.newFolder()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(work) }()
+	if err := r.place(ctx, way.Inputs, work); err != nil {
+		return err
+	}
+	if c.Before != nil {
+		if err := c.Before(work); err != nil {
+			return err
+		}
+	}
+	start := files.MomentOf(work)
+	c.record.Commands, c.record.Deps = way.Commands, producers(way.Inputs)
+	if err := r.runCommands(whileWanted(ctx), c, way, work, remote); err != nil {
+		return err
+	}
+	for _, a := range slices.Compact([]*Action{way, c.Action}) {
+		if a.Func == nil {
+			continue
+		}
+		if err := a.Func(ctx, work); err != nil {
+			return err
+		}
+	}
+	var consulted Consulted
+	if way.Discover != nil {
+		if consulted, err = way.Discover(work); err != nil {
+			return fmt.Errorf("%s of %s: %w", c.Kind, c.Subject, err)
+		}
+	}
+	c.result = Result{Output: c.record.Output, Sets: sortedSetIDs(append(r.storeSets(consulted.Sets), consulted.Stored...))}
+	if remote {
+		if err := r.confirmRemote(ctx, c); err != nil {
+			return err
+		}
+	}
+	c.unrepeatable = r.whyNotStore(ctx, c, consulted, start)
+	if c.result.Files, err = r.collect(c, work); err != nil {
+		return err
+	}
+	if c.unrepeatable != "" {
+		r.unsettled.Store(true)
+		r.Log().Info("not stored", "action", c.ID(), "reason", c.unrepeatable)
+		return nil
+	}
+	r.options.Cache.Count("miss")
+	output := c.record.Output
+	if r.options.BuildDir != "" {
+		output = strings.ReplaceAll(output, r.options.BuildDir+"/", Build+"/")
+	}
+	c.record.evidence = r.store(ctx, c.request, c.result, outcome{Basis: c.basis.encode(), Output: output})
+	return nil
+}
+
+func (r *Runner) whyNotStore(ctx context.Context, c *call, consulted Consulted, start files.Moment) string {
+	if c.Uncached {
+		return "it always runs"
+	}
+	if consulted.Unrepeatable != "" {
+		r.options.Cache.Count("uncached: " + consulted.Unrepeatable)
+		return consulted.Unrepeatable
+	}
+	path, err := r.firstChange(ctx, c.known, consulted, start)
+	if err != nil {
+		return err.Error()
+	}
+	if path != "" {
+		r.options.Cache.Count("uncached: a file changed during the run")
+		return path + " changed during the run"
+	}
+	return ""
+}
+
+func (r *Runner) runCommands(ctx context.Context, c *call, way *Action, work string, remote bool) error {
+	marks := strings.NewReplacer(Work, work, Root, r.options.Root, Build, r.options.BuildDir)
+	var words, stdout, stderr bytes.Buffer
+	words.WriteString(way.Prelude)
+	streams := map[bool][2]io.Writer{false: {&words, &words}, true: {&stdout, &stderr}}
+	job := process.Job{Work: work}
+	dir := map[bool]string{false: work, true: r.options.Root}[c.InProject]
+	if c.Dir != "" {
+		dir = c.Dir
+	}
+	// With TMPDIR inside the folder, a tool that is killed leaves nothing behind.
+	env := environment(replaceAll(marks, append([]string{"TMPDIR=" + Work, "PWD=" + dir}, c.Env...)))
+	for _, args := range way.Commands {
+		job.Commands = append(job.Commands, process.Command{
+			Args: replaceAll(marks, args), Dir: dir, Env: env,
+			Stdout: streams[c.Stdout != ""][0], Stderr: streams[c.Stderr != ""][1],
+		})
+	}
+	outcome, last, err := r.runJob(ctx, c, job, remote)
+	if err != nil {
+		return err
+	}
+	c.record.PeakMemory = max(c.record.PeakMemory, outcome.PeakMemory)
+	if outcome.ExitCode != 0 {
+		words.Write(stderr.Bytes())
+	}
+	c.record.Output = strings.ReplaceAll(words.String(), work+"/", "")
+	if outcome.ExitCode != 0 {
+		return r.failure(c, way, last, outcome, work)
+	}
+	for name, content := range map[string][]byte{c.Stdout: stdout.Bytes(), c.Stderr: stderr.Bytes()} {
+		if name != "" {
+			err = errors.Join(err, os.WriteFile(filepath.Join(work, name), content, 0o666))
+		}
+	}
+	return err
+}
+
+// runJob also returns the position of the last command that ran.
+func (r *Runner) runJob(ctx context.Context, c *call, job process.Job, remote bool) (total process.Outcome, last int, err error) {
+	if remote {
+		total, err = r.runRemotely(ctx, c, job)
+		return total, len(job.Commands) - 1, err
+	}
+	for i, command := range job.Commands {
+		r.Log().Debug("run", "action", c.ID(), "command", command.Args)
+		outcome, err := process.Run(ctx, command)
+		outcome.PeakMemory = max(outcome.PeakMemory, total.PeakMemory)
+		if total = outcome; err != nil || total.ExitCode != 0 {
+			return total, i, err
+		}
+	}
+	return total, 0, nil
+}
+
+// environment is this process's with changes. Children get no jobserver, as
+// their token is already taken, and write no depfile that nobody asked for.
+func environment(changes []string) []string {
+	env := os.Environ()
+	for _, change := range append([]string{"MAKEFLAGS", "DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES"}, changes...) {
+		name, _, sets := strings.Cut(change, "=")
+		env = slices.DeleteFunc(env, func(variable string) bool { return strings.HasPrefix(variable, name+"=") })
+		if sets {
+			env = append(env, change)
+		}
+	}
+	return env
+}
+
+func (r *Runner) failure(c *call, way *Action, command int, outcome process.Outcome, work string) error {
+	f := &Failure{Record: c.record, ExitCode: outcome.ExitCode, OutOfMemory: outcome.Killed, Dir: r.options.Root}
+	if f.Reproduce = r.Expand(c.Reproduce); c.Reproduce != nil || way != c.Action || c.Optional {
+		return f
+	}
+	kept := r.scratch.keep(work, c.ID())
+	f.Reproduce = r.Expand(replaceAll(strings.NewReplacer(Work, kept), way.Commands[command]))
+	if !c.InProject {
+		f.Dir = kept
+	}
+	return f
+}
+
+// collect takes the outputs out of the private folder.
+func (r *Runner) collect(c *call, work string) (map[string]Artifact, error) {
+	outputs := map[string]Artifact{}
+	for _, name := range c.Outputs {
+		file, err := r.adopt(filepath.Join(work, name))
+		if errors.Is(err, os.ErrNotExist) {
+			return nil, fmt.Errorf("%s of %s did not write %s", c.Kind, c.Subject, name)
+		} else if err != nil {
+			return nil, err
+		}
+		outputs[name] = file
+	}
+	return outputs, nil
+}

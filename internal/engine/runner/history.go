@@ -1,0 +1,152 @@
+package runner
+
+import (
+	"encoding/binary"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/hipbuild/hipbuild/cache"
+	"github.com/hipbuild/hipbuild/internal/sys/files"
+)
+
+const historyVersion = "hipbuild history 1"
+
+// memory is what the build folder remembers of an action. It steers the order
+// of work and explanations, never a result.
+type memory struct {
+	Evidence   cache.Key
+	Duration   time.Duration
+	Tail       time.Duration // the longest path from its start to the build's end
+	PeakMemory int64
+}
+
+type history struct {
+	file string
+	load func() map[string]memory // by Label.ID; read only when needed
+	// bySource has the longest tail among each source's actions.
+	bySource func() map[string]time.Duration
+}
+
+func newHistory(stateDir, file string) *history {
+	h := &history{file: file}
+	if stateDir != "" {
+		h.file = filepath.Join(stateDir, "history")
+	}
+	h.load = sync.OnceValue(h.read)
+	h.bySource = sync.OnceValue(func() map[string]time.Duration {
+		tails := map[string]time.Duration{}
+		for id, m := range h.load() {
+			tails[sourceOf(id)] = max(tails[sourceOf(id)], m.Tail)
+		}
+		return tails
+	})
+	return h
+}
+
+// sourceOf is the vendor, target and subject in a label's ID.
+func sourceOf(id string) string {
+	fields := strings.Split(id, "|")
+	return strings.Join(fields[1:max(1, len(fields)-2)], "|")
+}
+
+func (h *history) read() map[string]memory {
+	known := map[string]memory{}
+	fields := files.ReadFields(h.file)
+	if len(fields) == 0 || fields[0] != historyVersion {
+		return known
+	}
+	for fields = fields[1:]; len(fields) >= 2; fields = fields[2:] {
+		if raw := []byte(fields[1]); len(raw) == len(cache.Key{})+3*8 {
+			number := func(i int) int64 { return int64(binary.LittleEndian.Uint64(raw[len(cache.Key{})+8*i:])) }
+			known[fields[0]] = memory{cache.Key(raw), time.Duration(number(0)), time.Duration(number(1)), number(2)}
+		}
+	}
+	return known
+}
+
+func (m memory) encode() string {
+	raw := m.Evidence[:]
+	for _, number := range []int64{int64(m.Duration), int64(m.Tail), m.PeakMemory} {
+		raw = binary.LittleEndian.AppendUint64(raw, uint64(number))
+	}
+	return string(raw)
+}
+
+// recall fills in guesses for an action that never ran here.
+func (h *history) recall(l Label, weight time.Duration) memory {
+	m := h.load()[l.ID()]
+	if m.Duration == 0 {
+		guess := firstGuess(l.Kind)
+		m.Tail, m.PeakMemory = guess.Tail+weight, guess.PeakMemory
+	}
+	return m
+}
+
+// firstGuess puts early what the most work waits for.
+func firstGuess(kind Kind) memory {
+	const modest = 512 << 20
+	switch kind {
+	case Query, Generate:
+		return memory{Tail: time.Hour}
+	case Precompile:
+		return memory{Tail: 30 * time.Minute, PeakMemory: modest}
+	case Preprocess, FrontEnd, WholeDriver:
+		return memory{Tail: 20 * time.Second, PeakMemory: modest}
+	case BackEnd, DeviceLink:
+		return memory{Tail: 15 * time.Second, PeakMemory: modest}
+	case Compile, Link:
+		return memory{Tail: 10 * time.Second, PeakMemory: modest}
+	default:
+		return memory{Tail: 12 * time.Second}
+	}
+}
+
+func (h *history) longestTail(l Label) time.Duration {
+	if tail := h.bySource()[sourceOf(l.ID())]; tail > 0 {
+		return tail
+	}
+	return firstGuess(FrontEnd).Tail
+}
+
+// save takes records in the order that they finished, so dependents come last.
+func (h *history) save(records []*Record) {
+	if h.file == "" {
+		return
+	}
+	known, changed := h.load(), false
+	after := make(map[*Record]time.Duration, len(records))
+	for _, record := range slices.Backward(records) {
+		id := record.ID()
+		m := known[id]
+		if record.Status == Ran || record.Status == Failed {
+			m.Duration, m.PeakMemory = max(record.Duration, 1), record.PeakMemory
+		}
+		if record.evidence != (cache.Key{}) {
+			m.Evidence = record.evidence
+		}
+		tail := m.Duration + after[record]
+		for _, dep := range record.Deps {
+			after[dep] = max(after[dep], tail)
+		}
+		if record.Status != Cached {
+			m.Tail = tail
+		}
+		if record.Kind == Query || record.Kind == Generate {
+			m.Tail = firstGuess(record.Kind).Tail // what waits for these is not joined to them by an edge
+		}
+		if m != known[id] {
+			known[id], changed = m, true
+		}
+	}
+	if !changed {
+		return
+	}
+	fields := append(make([]string, 0, 1+2*len(known)), historyVersion)
+	for id, m := range known {
+		fields = append(fields, id, m.encode())
+	}
+	_ = files.WriteFields(h.file, fields) // without it, the next build only orders its work less well
+}

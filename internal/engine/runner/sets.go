@@ -1,0 +1,181 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/hipbuild/hipbuild/cache"
+	"github.com/hipbuild/hipbuild/internal/sys/files"
+)
+
+// A Set is stored as a blob of paths. Its state, which says what is at each of
+// them now, is a second blob, whose digest goes into the result's key.
+
+const (
+	setRead   = "r"
+	setProbed = "p"
+	setListed = "l"
+)
+
+func (s Set) isEmpty() bool { return len(s.Read)+len(s.Probed)+len(s.Listed) == 0 }
+
+func (s Set) encode() []byte {
+	var fields []string
+	for _, list := range []struct {
+		tag   string
+		paths []string
+	}{{setRead, s.Read}, {setProbed, s.Probed}, {setListed, s.Listed}} {
+		for _, path := range slices.Compact(slices.Sorted(slices.Values(list.paths))) {
+			fields = append(fields, list.tag+path)
+		}
+	}
+	return files.EncodeFields(fields)
+}
+
+func decodeSet(data []byte) (Set, error) {
+	var s Set
+	lists := map[string]*[]string{setRead: &s.Read, setProbed: &s.Probed, setListed: &s.Listed}
+	for _, field := range files.DecodeFields(data) {
+		list := lists[field[:min(1, len(field))]]
+		if list == nil {
+			return Set{}, errors.New("not a list of paths")
+		}
+		*list = append(*list, field[1:])
+	}
+	if s.isEmpty() {
+		return Set{}, errors.New("an empty list of paths")
+	}
+	return s, nil
+}
+
+type setKey cache.Digest
+
+// StoreSet keeps a set that many actions will report, as Consulted.Stored.
+func (r *Runner) StoreSet(s Set) SetID {
+	data := s.encode()
+	id, _ := r.stored.get(setKey(cache.Sum(data)), func() (SetID, error) {
+		id, err := r.options.Cache.PutBytes(data)
+		r.noteCacheError(err)
+		r.sets.getters.Store(id, func() (Set, error) { return s, nil })
+		return id, nil
+	})
+	return id
+}
+
+func (r *Runner) storeSets(sets []Set) (ids []SetID) {
+	for _, s := range sets {
+		if !s.isEmpty() {
+			ids = append(ids, r.StoreSet(s))
+		}
+	}
+	return ids
+}
+
+func sortedSetIDs(ids []SetID) []SetID {
+	return slices.Compact(slices.SortedFunc(slices.Values(ids), func(a, b SetID) int {
+		return slices.Compare(a.Digest[:], b.Digest[:])
+	}))
+}
+
+func (r *Runner) loadSet(ctx context.Context, id SetID) (Set, error) {
+	return r.sets.get(id, func() (Set, error) {
+		data, err := r.options.Cache.ReadBlob(ctx, id)
+		if err != nil {
+			return Set{}, err
+		}
+		return decodeSet(data)
+	})
+}
+
+// Sets returns what a result depends on.
+func (r *Runner) Sets(ctx context.Context, result Result) ([]Set, error) {
+	sets := make([]Set, len(result.Sets))
+	for i, id := range result.Sets {
+		var err error
+		if sets[i], err = r.loadSet(ctx, id); err != nil {
+			return nil, err
+		}
+	}
+	return sets, nil
+}
+
+type stateKey struct {
+	set        SetID
+	generation int64
+	stored     bool
+}
+
+// state names what is at a set's paths now. With store, the state is also
+// kept, so that a later build can tell which path changed.
+func (r *Runner) state(ctx context.Context, id SetID, store bool) (cache.Blob, error) {
+	return r.states.get(stateKey{id, r.view.Generation(), store}, func() (cache.Blob, error) {
+		s, err := r.loadSet(ctx, id)
+		if err != nil {
+			return cache.Blob{}, err
+		}
+		data := r.describe(s).encode()
+		if store {
+			_, err := r.options.Cache.PutBytes(data)
+			r.noteCacheError(err)
+		}
+		return cache.Blob{Digest: cache.Sum(data), Size: int64(len(data))}, nil
+	})
+}
+
+// describe leaves out what is absent, which is most of what is probed.
+func (r *Runner) describe(s Set) (state basis) {
+	for _, path := range slices.Compact(slices.Sorted(slices.Values(s.Read))) {
+		if digest, err := r.view.Digest(r.Abs(path)); err == nil {
+			state.add(setRead, path, string(digest[:]))
+		}
+	}
+	for _, path := range slices.Compact(slices.Sorted(slices.Values(s.Probed))) {
+		// A search passes over a folder that has a header's name.
+		if abs := r.Abs(path); r.view.Exists(abs) {
+			state.add(setProbed, path, map[bool]string{true: "folder", false: "file"}[r.view.IsDir(abs)])
+		}
+	}
+	for _, path := range slices.Compact(slices.Sorted(slices.Values(s.Listed))) {
+		state.add(setListed, path, cache.Sum(files.EncodeFields(r.view.List(r.Abs(path)))).String())
+	}
+	return state
+}
+
+// changedSince names a path of the set that may have changed after the moment, or "".
+func (r *Runner) changedSince(s Set, probes *files.Probes, start files.Moment) string {
+	for _, path := range s.Read {
+		if !r.view.HeldSince(r.Abs(path), start) {
+			return path
+		}
+	}
+	return probes.Unsteady(start)
+}
+
+func (r *Runner) probesOf(s Set) *files.Probes {
+	probed := make([]string, len(s.Probed))
+	for i, path := range s.Probed {
+		probed[i] = r.Abs(path)
+	}
+	return r.view.Probes(probed)
+}
+
+// firstChange is changedSince for all that an action depends on.
+func (r *Runner) firstChange(ctx context.Context, known []Set, consulted Consulted, start files.Moment) (string, error) {
+	for _, set := range slices.Concat(known, consulted.Sets) {
+		if path := r.changedSince(set, r.probesOf(set), start); path != "" {
+			return path, nil
+		}
+	}
+	for _, id := range consulted.Stored {
+		set, err := r.loadSet(ctx, id)
+		if err != nil {
+			return "", err
+		}
+		probes, _ := r.probes.get(stateKey{set: id, generation: r.view.Generation()}, func() (*files.Probes, error) { return r.probesOf(set), nil })
+		if path := r.changedSince(set, probes, start); path != "" {
+			return path, nil
+		}
+	}
+	return "", nil
+}
