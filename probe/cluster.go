@@ -11,20 +11,19 @@ import (
 	"time"
 
 	"github.com/hipbuild/hipbuild/gpu"
-	"github.com/hipbuild/hipbuild/internal/sys/files"
 	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
 )
 
 // Slurm finds the types of GPU that a cluster's nodes declare as GRES or
 // features. The answer is kept until slurm.conf or the hour changes.
-func Slurm(ctx context.Context, view *files.View) (Survey, error) {
-	view = orFresh(view)
+func Slurm(ctx context.Context, view Host) (Survey, error) {
+	view = thisMachine(view).view
 	tool, installed := view.LookPath("scontrol")
 	if !installed {
 		return Survey{}, errors.New("scontrol is not on PATH; save `scontrol show nodes` on the cluster, and read it with `hipbuild probe --from FILE`")
 	}
 	hour := time.Now().UTC().Format("2006010215")
-	return files.Remember(view, []string{"scontrol", tool, hour}, func(view *files.View) (Survey, error) {
+	return remember(view, []string{"scontrol", tool, hour}, func(view Host) (Survey, error) {
 		_, _ = view.Digest(tool)
 		_, _ = view.Digest(cmp.Or(view.Getenv("SLURM_CONF"), "/etc/slurm/slurm.conf"))
 		view.Getenv("SLURM_CLUSTERS")
@@ -35,7 +34,7 @@ func Slurm(ctx context.Context, view *files.View) (Survey, error) {
 }
 
 // Cluster is Slurm for those who need only the devices.
-func Cluster(ctx context.Context, view *files.View) ([]gpu.Device, error) {
+func Cluster(ctx context.Context, view Host) ([]gpu.Device, error) {
 	s, err := Slurm(ctx, view)
 	return s.Devices(), err
 }

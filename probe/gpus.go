@@ -80,24 +80,27 @@ func (s Survey) MaskAdvice(targets []gpu.Target) string {
 // Local finds this machine's visible GPUs. It starts no process unless the
 // NVIDIA driver or its devices have changed since the last call. With an error,
 // the survey still holds the other vendor's GPUs.
-func Local(ctx context.Context, view *files.View) (Survey, error) {
-	return thisMachine(orFresh(view)).survey(ctx)
+func Local(ctx context.Context, view Host) (Survey, error) {
+	return thisMachine(view).survey(ctx)
 }
 
 // GPUs is Local for those who need only the devices.
-func GPUs(ctx context.Context, view *files.View) ([]gpu.Device, error) {
+func GPUs(ctx context.Context, view Host) ([]gpu.Device, error) {
 	s, err := Local(ctx, view)
 	return s.Devices(), err
 }
 
 // machine is where a probe looks.
 type machine struct {
-	view    *files.View
+	view    Host
 	root    string // holds sys, proc and dev
 	timeout time.Duration
 }
 
-func thisMachine(view *files.View) machine {
+func thisMachine(view Host) machine {
+	if view == nil {
+		view = files.Open("")
+	}
 	// Without its persistence daemon, nvidia-smi takes about a second for each GPU.
 	const timeout = 15 * time.Second
 	return machine{view: view, root: cmp.Or(view.Getenv("HIPBUILD_PROBE_ROOT"), "/"), timeout: timeout}

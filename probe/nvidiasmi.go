@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/hipbuild/hipbuild/gpu"
-	"github.com/hipbuild/hipbuild/internal/sys/files"
 	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
 )
 
@@ -24,7 +23,7 @@ func (m machine) addNVIDIA(ctx context.Context, s *Survey) error {
 	boot, _ := m.read("proc/sys/kernel/random/boot_id")
 	cgroup, _ := m.read("proc/self/cgroup")
 	key := append([]string{"nvidia-smi", tool, boot, driver, cgroup}, m.nvidiaDeviceFiles()...)
-	all, err := files.Remember(m.view, key, func(view *files.View) (Survey, error) {
+	all, err := remember(m.view, key, func(view Host) (Survey, error) {
 		_, _ = view.Digest(tool)
 		all, err := m.queryNVIDIA(ctx, tool)
 		// A login node often has the tool, and no driver or no GPU.

@@ -1,14 +1,25 @@
-// Package probe finds the GPUs and toolchains of a machine or cluster.
-//
-// Its functions take a view of the file system, in which hipbuild remembers
-// their answers. Other callers pass nil, and get a fresh answer each time.
+// Package probe finds the GPUs of a machine or cluster.
 package probe
 
-import "github.com/hipbuild/hipbuild/internal/sys/files"
+import (
+	"github.com/hipbuild/hipbuild/cache"
+	"github.com/hipbuild/hipbuild/internal/sys/files"
+)
 
-func orFresh(view *files.View) *files.View {
-	if view == nil {
-		return files.Open("")
+// Host answers a probe's questions about variables, programs and files, so that
+// a caller can tell when the result is out of date. nil asks this process's own.
+type Host interface {
+	Getenv(name string) string
+	LookupEnv(name string) (string, bool)
+	LookPath(name string) (string, bool)
+	List(dir string) []string
+	Digest(path string) (cache.Digest, error)
+}
+
+// remember keeps a tool's answer between processes, where the host is a view that can.
+func remember(host Host, key []string, ask func(Host) (Survey, error)) (Survey, error) {
+	if view, ok := host.(*files.View); ok {
+		return files.Remember(view, key, func(view *files.View) (Survey, error) { return ask(view) })
 	}
-	return view
+	return ask(host)
 }

@@ -8,10 +8,6 @@ import (
 )
 
 func TestCallersNeedNoView(t *testing.T) {
-	amd, err := AMD(t.Context(), nil, Overrides{}, []string{"gfx90a"})
-	require.NoError(t, err)
-	assert.FileExists(t, amd.Compiler)
-
 	t.Setenv("HIPBUILD_PROBE_ROOT", t.TempDir())
 	t.Setenv("PATH", t.TempDir())
 	devices, err := GPUs(t.Context(), nil)

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/hipbuild/hipbuild/gpu"
+	"github.com/hipbuild/hipbuild/internal/compiler/toolchain"
 	"github.com/hipbuild/hipbuild/internal/sys/diag"
 	"github.com/hipbuild/hipbuild/probe"
 )
@@ -90,9 +91,9 @@ func (w *Workspace) findToolchain(ctx context.Context, vendor gpu.Vendor) error 
 		return err
 	}
 	if vendor == gpu.AMD {
-		w.AMD, err = probe.AMD(ctx, w.Files, probe.Overrides(named), w.GPUs.Archs(vendor))
+		w.AMD, err = toolchain.FindAMD(ctx, w.Files, toolchain.Overrides(named), w.GPUs.Archs(vendor))
 	} else {
-		w.NVIDIA, err = probe.NVIDIA(ctx, w.Files, probe.Overrides(named), w.GPUs.Archs(vendor))
+		w.NVIDIA, err = toolchain.FindNVIDIA(ctx, w.Files, toolchain.Overrides(named), w.GPUs.Archs(vendor))
 	}
 	return err
 }

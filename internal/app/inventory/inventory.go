@@ -115,13 +115,13 @@ func findToolchain(ctx context.Context, view *files.View, project *manifest.Proj
 		return Toolchain{}, err
 	}
 	if vendor == gpu.AMD {
-		t, err := probe.AMD(ctx, view, probe.Overrides(named), nil)
+		t, err := toolchain.FindAMD(ctx, view, toolchain.Overrides(named), nil)
 		if err != nil {
 			return Toolchain{}, err
 		}
 		return Toolchain{t.Compiler, t.Version, t.Flags, t.HostCompiler, t.HostFlags, t.HIPVersion, t.Archs}, nil
 	}
-	t, err := probe.NVIDIA(ctx, view, probe.Overrides(named), nil)
+	t, err := toolchain.FindNVIDIA(ctx, view, toolchain.Overrides(named), nil)
 	if err != nil {
 		return Toolchain{}, err
 	}

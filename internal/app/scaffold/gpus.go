@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/hipbuild/hipbuild/gpu"
+	"github.com/hipbuild/hipbuild/internal/compiler/toolchain"
 	"github.com/hipbuild/hipbuild/internal/sys/files"
 	"github.com/hipbuild/hipbuild/probe"
 )
@@ -22,10 +23,10 @@ func ChooseGPUs(ctx context.Context, given string) (gpus []string, note string, 
 	if devices, _ := probe.GPUs(ctx, view); len(devices) > 0 {
 		return []string{"native"}, "", nil
 	}
-	if _, err := probe.AMD(ctx, view, probe.Overrides{}, nil); err == nil {
+	if _, err := toolchain.FindAMD(ctx, view, toolchain.Overrides{}, nil); err == nil {
 		gpus = append(gpus, "mi210")
 	}
-	if _, err := probe.NVIDIA(ctx, view, probe.Overrides{}, nil); err == nil {
+	if _, err := toolchain.FindNVIDIA(ctx, view, toolchain.Overrides{}, nil); err == nil {
 		gpus = append(gpus, "a100")
 	}
 	if gpus == nil {
