@@ -1,5 +1,5 @@
 // Package cmake writes toolchain files that give a CMake project hipbuild's
-// compilers and launcher, and drives the build trees that use them.
+// compilers and launcher.
 package cmake
 
 import (

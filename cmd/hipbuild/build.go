@@ -2,15 +2,19 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"os"
 
 	"github.com/spf13/cobra"
 
-	"github.com/hipbuild/hipbuild/internal/app/build"
+	"github.com/hipbuild/hipbuild/internal/app/builder"
+	"github.com/hipbuild/hipbuild/internal/app/cmakebuild"
+	"github.com/hipbuild/hipbuild/internal/app/suite"
+	"github.com/hipbuild/hipbuild/internal/app/workspace"
 )
 
 func newBuildCommand() *cobra.Command {
-	var options build.Options
+	var options workspace.Options
 	var asJSON bool
 	command := &cobra.Command{
 		Use:     "build [TARGET...]",
@@ -21,16 +25,16 @@ func newBuildCommand() *cobra.Command {
 	command.Flags().BoolVar(&asJSON, "json", false, "print the actions and outputs as JSON")
 	command.RunE = func(command *cobra.Command, targets []string) error {
 		options.Reasons = asJSON
-		var report *build.Report
-		err := withWorkspace(command, options, func(w *build.Workspace) (err error) {
-			report, err = w.Build(command.Context(), targets)
+		var report *builder.Report
+		err := withWorkspace(command, options, func(w *workspace.Workspace) (err error) {
+			report, err = builderFor(w).Build(command.Context(), targets)
 			return err
 		})
 		if !asJSON {
 			return err
 		}
 		if report == nil {
-			report = build.FailedReport(err)
+			report = builder.FailedReport(err)
 		}
 		return cmp.Or(err, printJSON(command.OutOrStdout(), report))
 	}
@@ -38,7 +42,7 @@ func newBuildCommand() *cobra.Command {
 }
 
 // addProjectFlags adds the flags that choose what is built, and where.
-func addProjectFlags(command *cobra.Command, options *build.Options) {
+func addProjectFlags(command *cobra.Command, options *workspace.Options) {
 	flags := command.Flags()
 	flags.StringArrayVar(&options.GPUs, "gpus", nil, "build for this `LIST` of GPUs, such as mi210,a100")
 	flags.StringVar(&options.Profile, "profile", "", "build with the profile of this `NAME` (default release)")
@@ -47,7 +51,7 @@ func addProjectFlags(command *cobra.Command, options *build.Options) {
 }
 
 // addBuildFlags adds the flags of every command that builds.
-func addBuildFlags(command *cobra.Command, options *build.Options) {
+func addBuildFlags(command *cobra.Command, options *workspace.Options) {
 	addProjectFlags(command, options)
 	flags := command.Flags()
 	flags.IntVarP(&options.Jobs, "jobs", "j", 0, "run `N` actions at once (default make's jobserver, or every core)")
@@ -61,12 +65,26 @@ func addBuildFlags(command *cobra.Command, options *build.Options) {
 	flags.StringVar(&options.ReportFile, "report", "", "write an HTML report to `FILE`")
 }
 
-func withWorkspace(command *cobra.Command, options build.Options, use func(*build.Workspace) error) error {
+func withWorkspace(command *cobra.Command, options workspace.Options, use func(*workspace.Workspace) error) error {
 	options.Stderr, options.Log = os.Stderr, newLogger()
-	w, err := build.Open(command.Context(), options)
+	w, err := workspace.Open(command.Context(), options)
 	if err != nil {
 		return err
 	}
 	defer w.Close()
 	return use(w)
+}
+
+// projectBuilder builds a manifest of targets, or a CMake project.
+type projectBuilder interface {
+	Build(ctx context.Context, targets []string) (*builder.Report, error)
+	BuildProgram(ctx context.Context, named []string) (string, error)
+	BuildTests(ctx context.Context, named, args []string) ([]suite.Test, error)
+}
+
+func builderFor(w *workspace.Workspace) projectBuilder {
+	if w.Project.CMake != nil {
+		return cmakebuild.Builder{Workspace: w}
+	}
+	return builder.Builder{Workspace: w}
 }

@@ -5,16 +5,16 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hipbuild/hipbuild/internal/app/build"
+	"github.com/hipbuild/hipbuild/internal/app/workspace"
 )
 
 func newCleanCommand() *cobra.Command {
-	options := build.Options{Stderr: os.Stderr}
+	options := workspace.Options{Stderr: os.Stderr}
 	command := &cobra.Command{
 		Use:   "clean",
 		Short: "Remove what builds have made; the cache stays",
 		Args:  cobra.NoArgs,
-		RunE:  func(command *cobra.Command, _ []string) error { return build.Clean(command.Context(), options) },
+		RunE:  func(command *cobra.Command, _ []string) error { return workspace.Clean(command.Context(), options) },
 	}
 	command.Flags().StringVar(&options.Profile, "profile", "", "remove only the outputs of the profile of this `NAME`")
 	command.Flags().StringVar(&options.BuildDir, "build-dir", "", "clean `DIR` (default build, beside the manifest)")

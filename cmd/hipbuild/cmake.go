@@ -6,13 +6,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hipbuild/hipbuild/internal/app/build"
+	"github.com/hipbuild/hipbuild/internal/app/cmakebuild"
+	"github.com/hipbuild/hipbuild/internal/app/workspace"
 	"github.com/hipbuild/hipbuild/internal/compiler/nvcc"
 	"github.com/hipbuild/hipbuild/internal/sys/diag"
 )
 
 func newCMakeCommand() *cobra.Command {
-	options := build.Options{AnyFolder: true}
+	options := workspace.Options{AnyFolder: true}
 	var defines []string
 	command := &cobra.Command{
 		Use:     "cmake",
@@ -20,8 +21,8 @@ func newCMakeCommand() *cobra.Command {
 		Example: "  hipbuild cmake --gpus mi210,a100\n  cmake --preset amd-release && cmake --build --preset amd-release",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			return withWorkspace(command, options, func(w *build.Workspace) error {
-				written, err := w.WritePresets(command.Context(), defines)
+			return withWorkspace(command, options, func(w *workspace.Workspace) error {
+				written, err := cmakebuild.Builder{Workspace: w}.WritePresets(command.Context(), defines)
 				for _, vendor := range written {
 					fmt.Fprintf(command.OutOrStdout(), "toolchain %s\n", vendor.ToolchainFile)
 					for _, name := range vendor.Presets {

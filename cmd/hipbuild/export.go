@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hipbuild/hipbuild/internal/app/bazel"
-	"github.com/hipbuild/hipbuild/internal/app/build"
+	"github.com/hipbuild/hipbuild/internal/app/workspace"
 	"github.com/hipbuild/hipbuild/internal/show/ui"
 )
 
@@ -17,14 +17,14 @@ func newExportCommand() *cobra.Command {
 }
 
 func newExportBazelCommand() *cobra.Command {
-	options := build.Options{Display: ui.Options{Quiet: true}}
+	options := workspace.Options{Display: ui.Options{Quiet: true}}
 	var output string
 	command := &cobra.Command{
 		Use:     "bazel [TARGET...]",
 		Short:   "Write a Bazel workspace that builds the targets, and print its path",
 		Example: `  cd "$(hipbuild export bazel --gpus mi210,a100)" && bazel build //...`,
 		RunE: func(command *cobra.Command, targets []string) error {
-			return withWorkspace(command, options, func(w *build.Workspace) error {
+			return withWorkspace(command, options, func(w *workspace.Workspace) error {
 				dir, err := bazel.Export(command.Context(), w, targets, output)
 				if err == nil {
 					_, err = fmt.Fprintln(command.OutOrStdout(), dir)

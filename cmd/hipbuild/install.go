@@ -7,13 +7,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hipbuild/hipbuild/internal/app/build"
+	"github.com/hipbuild/hipbuild/internal/app/cmakebuild"
 	"github.com/hipbuild/hipbuild/internal/app/install"
+	"github.com/hipbuild/hipbuild/internal/app/workspace"
 	"github.com/hipbuild/hipbuild/internal/sys/diag"
 )
 
 func newInstallCommand() *cobra.Command {
-	var options build.Options
+	var options workspace.Options
 	var prefix string
 	command := &cobra.Command{
 		Use:     "install [TARGET...] --prefix DIR",
@@ -29,9 +30,9 @@ func newInstallCommand() *cobra.Command {
 		if prefix, err = filepath.Abs(prefix); err != nil {
 			return err
 		}
-		return withWorkspace(command, options, func(w *build.Workspace) error {
+		return withWorkspace(command, options, func(w *workspace.Workspace) error {
 			if w.Project.CMake != nil {
-				return w.InstallCMake(command.Context(), prefix, targets)
+				return cmakebuild.Builder{Workspace: w}.Install(command.Context(), prefix, targets)
 			}
 			installed, err := install.Run(command.Context(), w, filepath.Join(os.Getenv("DESTDIR"), prefix), targets)
 			for _, path := range installed {

@@ -9,9 +9,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hipbuild/hipbuild/gpu"
-	"github.com/hipbuild/hipbuild/internal/app/build"
 	"github.com/hipbuild/hipbuild/internal/app/jit"
 	"github.com/hipbuild/hipbuild/internal/app/tune"
+	"github.com/hipbuild/hipbuild/internal/app/variants"
+	"github.com/hipbuild/hipbuild/internal/app/workspace"
 	"github.com/hipbuild/hipbuild/internal/sys/diag"
 )
 
@@ -23,7 +24,7 @@ func newJITCommand() *cobra.Command {
 
 // variantFlags are the flags of the commands that ask for variants.
 type variantFlags struct {
-	options      build.Options
+	options      workspace.Options
 	gpus         string
 	computeUnits int
 	codeDir      string
@@ -57,13 +58,13 @@ func (f *variantFlags) addCodeDir(command *cobra.Command) {
 	}
 }
 
-func (f *variantFlags) with(command *cobra.Command, use func(*build.Variants) error) error {
+func (f *variantFlags) with(command *cobra.Command, use func(*variants.Variants) error) error {
 	set, err := tune.ParseParams(f.set)
 	if err != nil {
 		return diag.Usagef("--set: %v", err)
 	}
 	f.options.GPUs, f.options.Stderr, f.options.Log = []string{f.gpus}, os.Stderr, newLogger()
-	v, err := build.OpenVariants(command.Context(), f.options, f.codeDir, f.computeUnits)
+	v, err := variants.Open(command.Context(), f.options, f.codeDir, f.computeUnits)
 	takesOneGPU := command.Flags().Lookup("gpu") != nil
 	if entry := new(gpu.EntryError); takesOneGPU && errors.As(err, &entry) {
 		if f.gpus == "native" {
@@ -102,7 +103,7 @@ func newJITGetCommand() *cobra.Command {
 		if err != nil {
 			return diag.Usagef("--mode is 0, 1 or 2, not %q", modeText)
 		}
-		return f.with(command, func(v *build.Variants) error {
+		return f.with(command, func(v *variants.Variants) error {
 			if modeText == "" {
 				if mode, err = jit.ParseMode(os.Getenv("HIPBUILD_JIT")); err != nil {
 					v.Warn(err.Error())
@@ -142,9 +143,9 @@ func newJITWarmCommand() *cobra.Command {
 	f.addCommon(command)
 	f.addCodeDir(command)
 	command.RunE = func(command *cobra.Command, names []string) error {
-		return f.with(command, func(v *build.Variants) error {
-			variants, err := v.WarmAll(command.Context(), names, all)
-			for _, variant := range variants {
+		return f.with(command, func(v *variants.Variants) error {
+			warmed, err := v.WarmAll(command.Context(), names, all)
+			for _, variant := range warmed {
 				fmt.Fprintln(command.OutOrStdout(), variant.Path)
 			}
 			return err

@@ -10,14 +10,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hipbuild/hipbuild/internal/app/build"
+	"github.com/hipbuild/hipbuild/internal/app/builder"
+	"github.com/hipbuild/hipbuild/internal/app/workspace"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 	"github.com/hipbuild/hipbuild/internal/show/ui"
 	"github.com/hipbuild/hipbuild/internal/sys/diag"
 )
 
 func newPlanCommand() *cobra.Command {
-	options := build.Options{Display: ui.Options{Quiet: true}}
+	options := workspace.Options{Display: ui.Options{Quiet: true}}
 	var format string
 	var asJSON, asDot, verbose bool
 	command := &cobra.Command{
@@ -37,8 +38,8 @@ func newPlanCommand() *cobra.Command {
 		if !slices.Contains([]string{"text", "json", "dot"}, format) {
 			return diag.Usagef("unknown format %q; the formats are text, json and dot", format)
 		}
-		return withWorkspace(command, options, func(w *build.Workspace) error {
-			graph, err := w.Graph(command.Context(), targets)
+		return withWorkspace(command, options, func(w *workspace.Workspace) error {
+			graph, err := builder.Builder{Workspace: w}.Graph(command.Context(), targets)
 			switch out := command.OutOrStdout(); {
 			case err != nil:
 				return err
@@ -54,7 +55,7 @@ func newPlanCommand() *cobra.Command {
 	return command
 }
 
-func printPlanText(out io.Writer, graph *build.Graph, verbose bool) error {
+func printPlanText(out io.Writer, graph *builder.Graph, verbose bool) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(table, "%s, profile %s\n\nGPUs\n", graph.Project, graph.Profile)
 	for _, coverage := range graph.GPUs {
@@ -87,7 +88,7 @@ func printPlanText(out io.Writer, graph *build.Graph, verbose bool) error {
 	return table.Flush()
 }
 
-func printPlanDot(out io.Writer, graph *build.Graph) error {
+func printPlanDot(out io.Writer, graph *builder.Graph) error {
 	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`, "&", "&amp;").Replace
 	var text strings.Builder
 	fmt.Fprintf(&text, "digraph \"%s\" {\n  rankdir=LR;\n  node [shape=box];\n", escape(graph.Project))

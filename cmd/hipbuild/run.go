@@ -7,12 +7,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hipbuild/hipbuild/internal/app/build"
+	"github.com/hipbuild/hipbuild/internal/app/workspace"
 	"github.com/hipbuild/hipbuild/internal/sys/diag"
 )
 
 func newRunCommand() *cobra.Command {
-	var options build.Options
+	var options workspace.Options
 	command := &cobra.Command{
 		Use:     "run [TARGET] [-- ARG...]",
 		Short:   "Build a program and run it",
@@ -25,8 +25,8 @@ func newRunCommand() *cobra.Command {
 			return diag.Usagef("run takes one target; put -- before the program's arguments")
 		}
 		var program string
-		err := withWorkspace(command, options, func(w *build.Workspace) (err error) {
-			program, err = w.BuildProgram(command.Context(), targets)
+		err := withWorkspace(command, options, func(w *workspace.Workspace) (err error) {
+			program, err = builderFor(w).BuildProgram(command.Context(), targets)
 			return err
 		})
 		if err != nil {

@@ -10,13 +10,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hipbuild/hipbuild/internal/app/build"
 	"github.com/hipbuild/hipbuild/internal/app/suite"
+	"github.com/hipbuild/hipbuild/internal/app/workspace"
 	"github.com/hipbuild/hipbuild/internal/sys/diag"
 )
 
 func newTestCommand() *cobra.Command {
-	var options build.Options
+	var options workspace.Options
 	var asJSON bool
 	var junitFile string
 	var timeout time.Duration
@@ -33,9 +33,9 @@ func newTestCommand() *cobra.Command {
 		targets, testArgs := splitAtDash(command, args)
 		var project string
 		var tests []suite.Test
-		err := withWorkspace(command, options, func(w *build.Workspace) (err error) {
+		err := withWorkspace(command, options, func(w *workspace.Workspace) (err error) {
 			project = w.Project.Name
-			tests, err = w.BuildTests(command.Context(), targets, testArgs)
+			tests, err = builderFor(w).BuildTests(command.Context(), targets, testArgs)
 			return err
 		})
 		text := command.OutOrStdout()

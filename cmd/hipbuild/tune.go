@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hipbuild/hipbuild/internal/app/build"
 	"github.com/hipbuild/hipbuild/internal/app/tune"
+	"github.com/hipbuild/hipbuild/internal/app/variants"
 	"github.com/hipbuild/hipbuild/internal/sys/diag"
 )
 
@@ -36,8 +36,8 @@ func newTuneCommand() *cobra.Command {
 		case benchmark.Warmups < 0 || benchmark.Repeats < 1 || benchmark.Timeout <= 0:
 			return diag.Usagef("--repeats and --timeout must be positive, and --warmups not negative")
 		}
-		return f.with(command, func(v *build.Variants) error {
-			result, err := v.Workspace.Tune(command.Context(), args[0], v.Requests[0], benchmark)
+		return f.with(command, func(v *variants.Variants) error {
+			result, err := v.Tune(command.Context(), args[0], v.Requests[0], benchmark)
 			if result != nil {
 				printTrials(command.OutOrStdout(), result.Trials)
 			}
@@ -51,7 +51,7 @@ func newTuneCommand() *cobra.Command {
 	return command
 }
 
-func printTrials(out io.Writer, trials []build.Trial) {
+func printTrials(out io.Writer, trials []variants.Trial) {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	for _, trial := range trials {
 		if trial.Err != nil {

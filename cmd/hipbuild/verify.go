@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hipbuild/hipbuild/internal/app/build"
+	"github.com/hipbuild/hipbuild/internal/app/workspace"
 	"github.com/hipbuild/hipbuild/internal/binfmt/verify"
 	"github.com/hipbuild/hipbuild/internal/sys/diag"
 )
@@ -25,7 +25,7 @@ func newVerifyCommand() *cobra.Command {
 					return diag.Usagef("--rocm: %w", err)
 				}
 			}
-			selection, err := build.GPUsToCheck(command.Context(), build.Options{GPUs: gpus, Stderr: command.ErrOrStderr()})
+			selection, err := workspace.GPUsToCheck(command.Context(), workspace.Options{GPUs: gpus, Stderr: command.ErrOrStderr()})
 			if err != nil {
 				return err
 			}

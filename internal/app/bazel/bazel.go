@@ -15,7 +15,7 @@ import (
 	"strings"
 
 	"github.com/hipbuild/hipbuild/gpu"
-	"github.com/hipbuild/hipbuild/internal/app/build"
+	"github.com/hipbuild/hipbuild/internal/app/workspace"
 	"github.com/hipbuild/hipbuild/internal/compiler/deviceheader"
 	"github.com/hipbuild/hipbuild/internal/compiler/driver"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
@@ -26,7 +26,7 @@ import (
 
 // Export writes the named targets, or all, into dir, by default "bazel" in the
 // build folder. It returns the workspace's absolute path.
-func Export(ctx context.Context, w *build.Workspace, targets []string, dir string) (string, error) {
+func Export(ctx context.Context, w *workspace.Workspace, targets []string, dir string) (string, error) {
 	if w.Project.CMake != nil {
 		return "", diag.Usagef("a project with a [cmake] table has no targets to export")
 	}
@@ -60,7 +60,7 @@ func Export(ctx context.Context, w *build.Workspace, targets []string, dir strin
 
 // exporter gathers a workspace in memory, so that a failure writes nothing.
 type exporter struct {
-	*build.Workspace
+	*workspace.Workspace
 	plan    *planner.Plan
 	runner  *runner.Runner
 	drivers map[gpu.Vendor]driver.Driver
@@ -78,7 +78,7 @@ type exporter struct {
 	err      error // the first
 }
 
-func newExporter(w *build.Workspace, plan *planner.Plan, r *runner.Runner, top string) *exporter {
+func newExporter(w *workspace.Workspace, plan *planner.Plan, r *runner.Runner, top string) *exporter {
 	e := &exporter{
 		Workspace: w, plan: plan, runner: r, drivers: w.Drivers(r), targets: map[planner.ID]*planner.Target{},
 		top: top, needsTop: top, generated: map[string]bool{},

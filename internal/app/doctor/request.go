@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/hipbuild/hipbuild/gpu"
-	"github.com/hipbuild/hipbuild/internal/app/build"
+	"github.com/hipbuild/hipbuild/internal/app/workspace"
 	"github.com/hipbuild/hipbuild/internal/compiler/toolchain"
 	"github.com/hipbuild/hipbuild/internal/sys/diag"
 	"github.com/hipbuild/hipbuild/internal/sys/files"
@@ -36,7 +36,7 @@ func Run(ctx context.Context, gpus []string) ([]Finding, error) {
 }
 
 func projectRequest(ctx context.Context, gpus []string) (Request, error) {
-	w, err := build.Open(ctx, build.Options{GPUs: gpus, Stderr: io.Discard})
+	w, err := workspace.Open(ctx, workspace.Options{GPUs: gpus, Stderr: io.Discard})
 	if err != nil {
 		return Request{}, err
 	}

@@ -14,8 +14,9 @@ import (
 	"strings"
 
 	"github.com/hipbuild/hipbuild/gpu"
-	"github.com/hipbuild/hipbuild/internal/app/build"
+	"github.com/hipbuild/hipbuild/internal/app/builder"
 	"github.com/hipbuild/hipbuild/internal/app/jit"
+	"github.com/hipbuild/hipbuild/internal/app/workspace"
 	"github.com/hipbuild/hipbuild/internal/sys/files"
 	"github.com/hipbuild/hipbuild/manifest"
 	"github.com/hipbuild/hipbuild/planner"
@@ -23,7 +24,7 @@ import (
 
 // installer gathers everything before it writes anything, so that a clash leaves the prefix as it was.
 type installer struct {
-	*build.Workspace
+	*workspace.Workspace
 	plan *planner.Plan
 	// Both are keyed by the path below the prefix.
 	copies  map[string]string
@@ -32,7 +33,7 @@ type installer struct {
 
 // Run builds the targets named, or all but the tests, and installs them with
 // the libraries that they need. It returns the files installed.
-func Run(ctx context.Context, w *build.Workspace, prefix string, named []string) ([]string, error) {
+func Run(ctx context.Context, w *workspace.Workspace, prefix string, named []string) ([]string, error) {
 	if len(named) == 0 {
 		for _, t := range w.Project.Targets {
 			if !t.Test && slices.ContainsFunc(w.GPUs.Vendors(), func(v gpu.Vendor) bool { return t.Builds(string(v)) }) {
@@ -44,7 +45,7 @@ func Run(ctx context.Context, w *build.Workspace, prefix string, named []string)
 	if err != nil {
 		return nil, err
 	}
-	report, err := w.Build(ctx, named)
+	report, err := builder.Builder{Workspace: w}.Build(ctx, named)
 	if err != nil {
 		return nil, err
 	}

@@ -1,4 +1,4 @@
-package build
+package variants
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/app/jit"
 	"github.com/hipbuild/hipbuild/internal/app/tune"
+	"github.com/hipbuild/hipbuild/internal/app/workspace"
 	"github.com/hipbuild/hipbuild/internal/sys/diag"
 	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
 	"github.com/hipbuild/hipbuild/manifest"
@@ -31,15 +32,15 @@ type Tuning struct {
 // Tune compiles a target's variants in parallel, times them one after another
 // with its benchmark, and records the fastest. request.Set fixes parameters.
 // The trials are returned even if none passed.
-func (w *Workspace) Tune(ctx context.Context, name string, request jit.Request, benchmark tune.Benchmark) (*Tuning, error) {
-	device := request.Device
+func (v *Variants) Tune(ctx context.Context, name string, request jit.Request, benchmark tune.Benchmark) (*Tuning, error) {
+	w, device := v.Workspace, request.Device
 	if err := tune.CheckProblem(request.Problem); err != nil {
 		return nil, diag.Usage(err)
 	}
 	if device.ComputeUnits == 0 {
 		return nil, diag.Usagef("the compute units of %s are not known; give them with --compute-units", device)
 	}
-	code, err := w.Code(ctx, name, device)
+	code, err := v.Code(ctx, name, device)
 	if err != nil {
 		return nil, err
 	}
@@ -50,22 +51,21 @@ func (w *Workspace) Tune(ctx context.Context, name string, request jit.Request, 
 	}
 	path := tune.FileOf(w.Project, target)
 	benchmark.Dir, benchmark.Problem = w.Project.Dir, request.Problem
-	if benchmark.Command, err = w.benchmarkCommand(ctx, target, device); err != nil {
+	if benchmark.Command, err = benchmarkCommand(ctx, w, target, device); err != nil {
 		return nil, err
 	}
 
-	result := &Tuning{File: w.shorten(path)}
-	maker := w.Maker()
-	_, errs := maker.ObtainAll(ctx, code, request, choices)
+	result := &Tuning{File: w.Shorten(path)}
+	_, errs := v.ObtainAll(ctx, code, request, choices)
 	for i, params := range choices {
 		trial := Trial{Params: params, Err: errs[i]}
 		var variant jit.Variant
 		if trial.Err == nil {
 			// Asked for again, since a long run may outlast its place in the library.
-			variant, trial.Err = maker.Obtain(ctx, code, request, params)
+			variant, trial.Err = v.Obtain(ctx, code, request, params)
 		}
 		if trial.Err == nil {
-			fmt.Fprintf(w.options.Stderr, "[%d/%d] timing %s\n", i+1, len(choices), params)
+			fmt.Fprintf(w.Options.Stderr, "[%d/%d] timing %s\n", i+1, len(choices), params)
 			trial.Seconds, trial.Err = benchmark.Time(ctx, variant.Path, params)
 		}
 		if ctx.Err() != nil {
@@ -88,7 +88,7 @@ func (w *Workspace) Tune(ctx context.Context, name string, request jit.Request, 
 var programReference = lazyregexp.New(`\$\{target:([^}]*)\}`)
 
 // benchmarkCommand builds the programs that a benchmark names, for the device alone.
-func (w *Workspace) benchmarkCommand(ctx context.Context, target *manifest.Target, device gpu.Device) ([]string, error) {
+func benchmarkCommand(ctx context.Context, w *workspace.Workspace, target *manifest.Target, device gpu.Device) ([]string, error) {
 	if len(target.Benchmark) == 0 {
 		return nil, target.At.Errorf(`add one, as in benchmark = ["${target:bench}"]`, "target %q has no benchmark to tune with", target.Name)
 	}
@@ -106,7 +106,7 @@ func (w *Workspace) benchmarkCommand(ctx context.Context, target *manifest.Targe
 			return nil, err
 		}
 		release()
-		report, err := w.aside(device).Build(ctx, programs)
+		report, err := aside(w, device).Build(ctx, programs)
 		if err != nil {
 			return nil, err
 		}

@@ -1,11 +1,12 @@
-// Package build carries out a project's plan: it resolves the settings, drives
-// the compilers through the runner, and puts the results in the build folder.
-package build
+// Package workspace resolves a command's settings once, and keeps the build folder.
+package workspace
 
 import (
 	"context"
+	"errors"
 	"io"
 	"os"
+	"path"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -60,8 +61,8 @@ type Workspace struct {
 	Files    *files.View
 	Progress *ui.Progress
 
-	options      Options
-	cacheOptions cache.Options
+	Options Options
+	Cache   cache.Options
 }
 
 // Open resolves the settings of the project in or above the current folder. It writes nothing.
@@ -73,21 +74,21 @@ func Open(ctx context.Context, options Options) (*Workspace, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &Workspace{Project: project, options: options}
+	w := &Workspace{Project: project, Options: options}
 	if w.Profile, err = w.Project.Profile(options.Profile); err != nil {
 		return nil, err
 	}
 	if w.BuildDir, err = resolveBuildDir(w.Project.Dir, options.BuildDir); err != nil {
 		return nil, err
 	}
-	if w.cacheOptions, err = cacheconfig.Resolve(w.Project.Cache); err != nil {
+	if w.Cache, err = cacheconfig.Resolve(w.Project.Cache); err != nil {
 		return nil, err
 	}
-	w.options.Display.Root, w.options.Display.BuildDir = w.Project.Dir, w.BuildDir
-	w.options.Display.Partial = w.Project.CMake != nil
-	w.Progress = ui.New(options.Stderr, w.options.Display)
-	w.cacheOptions.Warn = w.Progress.Warn
-	w.Files = files.Open(filepath.Join(w.cacheOptions.Dir, "memo"))
+	w.Options.Display.Root, w.Options.Display.BuildDir = w.Project.Dir, w.BuildDir
+	w.Options.Display.Partial = w.Project.CMake != nil
+	w.Progress = ui.New(options.Stderr, w.Options.Display)
+	w.Cache.Warn = w.Progress.Warn
+	w.Files = files.Open(filepath.Join(w.Cache.Dir, "memo"))
 	if w.GPUs, err = w.selectGPUs(ctx); err != nil {
 		return nil, err
 	}
@@ -99,13 +100,13 @@ func (w *Workspace) Close() { w.Files.Close() }
 
 // Abs returns where a path of a plan lies on this machine.
 func (w *Workspace) Abs(path string) string {
-	if path = w.expand(path); filepath.IsAbs(path) {
+	if path = w.Expand(path); filepath.IsAbs(path) {
 		return path
 	}
 	return filepath.Join(w.Project.Dir, path)
 }
 
-func (w *Workspace) expand(word string) string {
+func (w *Workspace) Expand(word string) string {
 	return strings.ReplaceAll(word, runner.Build, w.BuildDir)
 }
 
@@ -132,4 +133,34 @@ func resolveBuildDir(root, given string) (string, error) {
 		return "", diag.Usagef("the build folder %s holds the project itself; give --build-dir a folder of its own", dir)
 	}
 	return dir, nil
+}
+
+// loadProject reads the manifest in or above the current folder.
+func loadProject(options Options) (*manifest.Project, error) {
+	path, err := manifest.Find(".")
+	if options.AnyFolder && errors.Is(err, manifest.ErrNotFound) {
+		return manifest.Default(".")
+	} else if err != nil {
+		return nil, err
+	}
+	project, err := manifest.Load(path, manifest.Options{Set: options.Set})
+	if err != nil || !options.AnyFolder || project.CMake != nil {
+		return project, err
+	}
+	// A CMake project below a manifest of targets is a project of its own.
+	if here, _ := physicalPath("."); here != project.Dir {
+		if _, err := os.Stat("CMakeLists.txt"); err == nil {
+			return manifest.Default(".")
+		}
+	}
+	return project, nil
+}
+
+// Shorten makes a path inside the project relative to it.
+func (w *Workspace) Shorten(path string) string {
+	return strings.TrimPrefix(path, w.Project.Dir+"/")
+}
+
+func (w *Workspace) VendorDir(vendor gpu.Vendor) string {
+	return path.Join(runner.Build, w.Profile.Name, string(vendor))
 }

@@ -1,4 +1,4 @@
-package build
+package builder
 
 import (
 	"context"
@@ -13,8 +13,8 @@ import (
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 )
 
-// vendorPart is what a build made for one vendor.
-type vendorPart struct {
+// VendorPart is what a build made for one vendor.
+type VendorPart struct {
 	Vendor gpu.Vendor
 	Archs  []string
 	// Files holds the executable and then the shared libraries to carry along,
@@ -22,9 +22,9 @@ type vendorPart struct {
 	Files []runner.Input
 }
 
-// packOneFile makes the one-file program of a target. compiler is a gcc or clang
+// PackOneFile makes the one-file program of a target. compiler is a gcc or clang
 // driver for the host. Where a node suits several parts, the first is started.
-func packOneFile(ctx context.Context, r *runner.Runner, target, compiler string, parts []vendorPart) (runner.Artifact, error) {
+func PackOneFile(ctx context.Context, r *runner.Runner, target, compiler string, parts []VendorPart) (runner.Artifact, error) {
 	starter, err := compileStarter(ctx, r, compiler)
 	if err != nil {
 		return runner.Artifact{}, err
@@ -55,7 +55,7 @@ func packOneFile(ctx context.Context, r *runner.Runner, target, compiler string,
 	return result.Files["packed"], err
 }
 
-func (p vendorPart) inputName(i int) string { return fmt.Sprintf("%s-%d", p.Vendor, i) }
+func (p VendorPart) inputName(i int) string { return fmt.Sprintf("%s-%d", p.Vendor, i) }
 
 func compileStarter(ctx context.Context, r *runner.Runner, compiler string) (runner.Artifact, error) {
 	action := &runner.Action{
@@ -80,7 +80,7 @@ func compileStarter(ctx context.Context, r *runner.Runner, compiler string) (run
 	return result.Files["starter"], err
 }
 
-func packFolder(work string, parts []vendorPart) error {
+func packFolder(work string, parts []VendorPart) error {
 	starter, err := os.ReadFile(filepath.Join(work, "starter"))
 	if err != nil {
 		return err

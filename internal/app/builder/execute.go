@@ -1,13 +1,15 @@
-package build
+package builder
 
 import (
 	"context"
 	"maps"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/hipbuild/hipbuild/gpu"
+	"github.com/hipbuild/hipbuild/internal/compiler/archmacros"
 	"github.com/hipbuild/hipbuild/internal/compiler/deviceheader"
 	"github.com/hipbuild/hipbuild/internal/compiler/driver"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
@@ -18,7 +20,7 @@ import (
 // execution is one run of a plan. All its steps start at once, and each waits
 // only for those whose results it reads; the runner limits what really runs.
 type execution struct {
-	*Workspace
+	Builder
 	r       *runner.Runner
 	drivers map[gpu.Vendor]driver.Driver
 
@@ -41,8 +43,8 @@ type product struct {
 	library  driver.Library
 }
 
-func (w *Workspace) newExecution(r *runner.Runner, plan *planner.Plan) *execution {
-	e := &execution{Workspace: w, r: r, drivers: w.Drivers(r), generators: map[string]*step{}, targets: map[planner.ID]*product{}}
+func (b Builder) newExecution(r *runner.Runner, plan *planner.Plan) *execution {
+	e := &execution{Builder: b, r: r, drivers: b.Drivers(r), generators: map[string]*step{}, targets: map[planner.ID]*product{}}
 	e.addSteps(plan)
 	return e
 }
@@ -191,4 +193,26 @@ func (e *execution) link(ctx context.Context, p *product, link driver.Link) (run
 		return file, err
 	}
 	return file, driver.VerifyLink(ctx, e.r, runner.Label{Vendor: string(p.Vendor), Target: p.Name, Subject: link.Name}, file, e.GPUs)
+}
+
+// warnOfArchMacros looks through the project's own GPU sources and headers, if they are built for SPIR-V.
+func (e *execution) warnOfArchMacros(p *product) {
+	settings := p.Settings[planner.HIP]
+	if settings == nil || !slices.Contains(settings.Archs, gpu.SPIRV) {
+		return
+	}
+	var sources, dirs []string
+	for _, c := range p.compiles {
+		if c.Language == planner.HIP {
+			sources = append(sources, e.Abs(c.Source))
+		}
+	}
+	for _, dir := range settings.Includes {
+		if !filepath.IsAbs(dir) {
+			dirs = append(dirs, e.Abs(dir))
+		}
+	}
+	for _, warning := range archmacros.Warnings(e.r.Files(), sources, dirs) {
+		e.r.Warn(strings.TrimPrefix(warning, e.Project.Dir+"/"))
+	}
 }

@@ -1,4 +1,4 @@
-package build
+package builder
 
 import (
 	"context"
@@ -29,30 +29,30 @@ type Node struct {
 }
 
 // Graph asks the compilers for their job lists, and runs none of the jobs.
-func (w *Workspace) Graph(ctx context.Context, targets []string) (*Graph, error) {
-	plan, err := w.Plan(ctx, targets)
+func (b Builder) Graph(ctx context.Context, targets []string) (*Graph, error) {
+	plan, err := b.Plan(ctx, targets)
 	if err != nil {
 		return nil, err
 	}
-	if err := w.FindToolchains(ctx); err != nil {
+	if err := b.FindToolchains(ctx); err != nil {
 		return nil, err
 	}
-	options := w.runnerOptions()
+	options := b.RunnerOptions()
 	options.DryRun = true
-	summary, err := w.do(ctx, options, func(ctx context.Context, r *runner.Runner) error {
-		return w.newExecution(r, plan).run(ctx)
+	summary, err := b.DoLocally(ctx, options, func(ctx context.Context, r *runner.Runner) error {
+		return b.newExecution(r, plan).run(ctx)
 	})
-	if err = w.Progress.Finish(summary, err); err != nil {
+	if err = b.Progress.Finish(summary, err); err != nil {
 		return nil, err
 	}
 	return &Graph{
-		Version: formatVersion, Project: w.Project.Name, Profile: w.Profile.Name, Archs: w.archs(),
-		GPUs: w.GPUs.Coverage(), Actions: w.numberActions(summary), Outputs: w.outputs(plan),
+		Version: formatVersion, Project: b.Project.Name, Profile: b.Profile.Name, Archs: b.Archs(),
+		GPUs: b.GPUs.Coverage(), Actions: b.numberActions(summary), Outputs: b.outputs(plan),
 	}, nil
 }
 
 // numberActions leaves out the queries, which have been run to learn the rest.
-func (w *Workspace) numberActions(summary runner.Summary) []Node {
+func (b Builder) numberActions(summary runner.Summary) []Node {
 	nodes := []Node{}
 	ids := map[*runner.Record]int{}
 	var number func(records []*runner.Record) []int
@@ -65,7 +65,7 @@ func (w *Workspace) numberActions(summary runner.Summary) []Node {
 			if _, seen := ids[record]; !seen {
 				deps := number(record.Deps)
 				ids[record] = len(nodes)
-				nodes = append(nodes, Node{ID: len(nodes), Label: w.shownLabel(record.Label), Deps: deps, Commands: w.shownCommands(record.Commands)})
+				nodes = append(nodes, Node{ID: len(nodes), Label: shownLabel(b.Workspace, record.Label), Deps: deps, Commands: b.shownCommands(record.Commands)})
 			}
 			numbers = append(numbers, ids[record])
 		}
@@ -77,8 +77,8 @@ func (w *Workspace) numberActions(summary runner.Summary) []Node {
 }
 
 // shownCommands keeps only the mark of the action's private folder, which has no path yet.
-func (w *Workspace) shownCommands(commands [][]string) [][]string {
-	marks := strings.NewReplacer(runner.Build, w.BuildDir, runner.Root, w.Project.Dir)
+func (b Builder) shownCommands(commands [][]string) [][]string {
+	marks := strings.NewReplacer(runner.Build, b.BuildDir, runner.Root, b.Project.Dir)
 	shown := make([][]string, len(commands))
 	for i, command := range commands {
 		for _, arg := range command {

@@ -1,22 +1,26 @@
-package build
+package workspace
 
 import (
 	"context"
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/compiler/toolchain"
+	"github.com/hipbuild/hipbuild/internal/show/ui"
 	"github.com/hipbuild/hipbuild/internal/sys/diag"
+	"github.com/hipbuild/hipbuild/internal/sys/files"
+	"github.com/hipbuild/hipbuild/manifest"
 	"github.com/hipbuild/hipbuild/probe"
 )
 
 func (w *Workspace) selectGPUs(ctx context.Context) (gpu.Selection, error) {
-	origin, names := "--gpus", gpu.SplitList(strings.Join(w.options.GPUs, ","))
-	if len(w.options.GPUs) > 0 && len(names) == 0 {
+	origin, names := "--gpus", gpu.SplitList(strings.Join(w.Options.GPUs, ","))
+	if len(w.Options.GPUs) > 0 && len(names) == 0 {
 		return gpu.Selection{}, diag.Usagef("--gpus names no GPU; try --gpus mi210,a100")
 	}
 	if len(names) == 0 {
@@ -49,8 +53,8 @@ func (w *Workspace) surveyed(survey probe.Survey, err error) ([]gpu.Device, erro
 	return survey.Devices(), err
 }
 
-// adviseOnVisibleGPUs warns, before a program starts, of a GPU here that would keep it from loading.
-func (w *Workspace) adviseOnVisibleGPUs(ctx context.Context) {
+// AdviseOnVisibleGPUs warns, before a program starts, of a GPU here that would keep it from loading.
+func (w *Workspace) AdviseOnVisibleGPUs(ctx context.Context) {
 	if w.AMD == nil {
 		return
 	}
@@ -60,8 +64,8 @@ func (w *Workspace) adviseOnVisibleGPUs(ctx context.Context) {
 	}
 }
 
-// vendorHere is the vendor whose program a file that holds both will start, or "".
-func (w *Workspace) vendorHere(ctx context.Context) gpu.Vendor {
+// VendorHere is the vendor whose program a file that holds both will start, or "".
+func (w *Workspace) VendorHere(ctx context.Context) gpu.Vendor {
 	if forced := os.Getenv("HIPBUILD_VENDOR"); forced != "" {
 		return gpu.Vendor(forced)
 	}
@@ -96,4 +100,39 @@ func (w *Workspace) findToolchain(ctx context.Context, vendor gpu.Vendor) error 
 		w.NVIDIA, err = toolchain.FindNVIDIA(ctx, w.Files, toolchain.Overrides(named), w.GPUs.Archs(vendor))
 	}
 	return err
+}
+
+// GPUsToCheck resolves the GPUs for a check of a finished binary. It differs
+// from a build in needing no project, and in taking a list that could not be
+// built together, such as gfx90a beside gfx90a:xnack+.
+func GPUsToCheck(ctx context.Context, options Options) (gpu.Selection, error) {
+	w := &Workspace{
+		Project: &manifest.Project{GPUs: []string{"native"}}, Options: options,
+		Files: files.Open(""), Progress: ui.New(options.Stderr, options.Display),
+	}
+	names := gpu.SplitList(strings.Join(options.GPUs, ","))
+	if path, err := manifest.Find("."); err == nil {
+		if project, err := manifest.Load(path, manifest.Options{}); err == nil {
+			w.Project = project
+		} else if len(names) == 0 {
+			return gpu.Selection{}, err
+		}
+	}
+	if len(names) == 0 {
+		return w.selectGPUs(ctx)
+	}
+	var all gpu.Selection
+	for _, name := range names {
+		w.Options.GPUs = []string{name}
+		one, err := w.selectGPUs(ctx)
+		if err != nil {
+			return gpu.Selection{}, err
+		}
+		all.Targets, all.Devices = appendNew(all.Targets, one.Targets), appendNew(all.Devices, one.Devices)
+	}
+	return all, nil
+}
+
+func appendNew[T comparable](list, more []T) []T {
+	return append(list, slices.DeleteFunc(more, func(item T) bool { return slices.Contains(list, item) })...)
 }

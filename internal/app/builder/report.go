@@ -1,11 +1,19 @@
-package build
+package builder
 
 import (
+	"bytes"
 	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
 	"slices"
 
 	"github.com/hipbuild/hipbuild/gpu"
+	"github.com/hipbuild/hipbuild/internal/app/workspace"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
+	"github.com/hipbuild/hipbuild/internal/show/report"
+	"github.com/hipbuild/hipbuild/internal/show/trace"
 	"github.com/hipbuild/hipbuild/manifest"
 	"github.com/hipbuild/hipbuild/planner"
 )
@@ -56,15 +64,16 @@ func FailedReport(err error) *Report {
 	return &Report{Version: formatVersion, Error: err.Error(), Archs: map[gpu.Vendor][]string{}, Actions: []Action{}, Outputs: []Output{}}
 }
 
-func (w *Workspace) newReport(summary runner.Summary, outputs []Output, err error) *Report {
+// NewReport tells how the work of summary went.
+func NewReport(w *workspace.Workspace, summary runner.Summary, outputs []Output, err error) *Report {
 	r := &Report{Version: formatVersion, OK: true, Actions: []Action{}, Outputs: outputs}
 	if err != nil {
 		r = FailedReport(err)
 	}
-	r.UpToDate, r.Profile, r.Archs = summary.UpToDate, w.Profile.Name, w.archs()
+	r.UpToDate, r.Profile, r.Archs = summary.UpToDate, w.Profile.Name, w.Archs()
 	for _, record := range sortedRecords(summary) {
 		r.Actions = append(r.Actions, Action{
-			Label: w.shownLabel(record.Label), Status: record.Status, Reasons: record.Reasons, Seconds: record.Duration.Seconds(), Node: record.Node,
+			Label: shownLabel(w, record.Label), Status: record.Status, Reasons: record.Reasons, Seconds: record.Duration.Seconds(), Node: record.Node,
 		})
 		r.Counts.add(record)
 	}
@@ -72,8 +81,8 @@ func (w *Workspace) newReport(summary runner.Summary, outputs []Output, err erro
 }
 
 // shownLabel names a generated source by its path.
-func (w *Workspace) shownLabel(label runner.Label) runner.Label {
-	label.Subject = w.options.Display.Relative(label.Subject)
+func shownLabel(w *workspace.Workspace, label runner.Label) runner.Label {
+	label.Subject = w.Options.Display.Relative(label.Subject)
 	return label
 }
 
@@ -100,19 +109,19 @@ func sortedRecords(summary runner.Summary) []*runner.Record {
 	})
 }
 
-func (w *Workspace) outputs(plan *planner.Plan) []Output {
+func (b Builder) outputs(plan *planner.Plan) []Output {
 	outputs := []Output{}
 	for _, t := range plan.Targets {
-		paths := w.codeObjectPaths(t)
+		paths := b.codeObjectPaths(t)
 		if t.Output != "" {
 			paths = append(paths, t.Output)
 		}
 		for _, path := range paths {
-			outputs = append(outputs, Output{Target: t.Name, Kind: t.Kind, Vendor: t.Vendor, Path: w.Abs(path)})
+			outputs = append(outputs, Output{Target: t.Name, Kind: t.Kind, Vendor: t.Vendor, Path: b.Abs(path)})
 		}
 	}
 	for _, builds := range programs(plan) {
-		outputs = append(outputs, Output{Target: builds[0].Name, Kind: manifest.Executable, Path: w.ProgramPath(builds[0].Output)})
+		outputs = append(outputs, Output{Target: builds[0].Name, Kind: manifest.Executable, Path: b.ProgramPath(builds[0].Output)})
 	}
 	return outputs
 }
@@ -142,4 +151,35 @@ func (r *Report) Program(target string) string {
 		}
 	}
 	return ""
+}
+
+// WriteTimelines writes the files of --trace and --report.
+func WriteTimelines(w *workspace.Workspace, summary runner.Summary, outputs []Output) error {
+	if w.Options.TraceFile != "" || w.Options.ReportFile != "" {
+		for _, record := range summary.Records {
+			record.Subject = w.Options.Display.Relative(record.Subject)
+		}
+	}
+	page := report.Build{Project: w.Project.Name, Profile: w.Profile.Name, Records: summary.Records}
+	for _, output := range outputs {
+		if output.Vendor != "" && output.Kind != manifest.Static {
+			page.Binaries = append(page.Binaries, output.Path)
+		}
+	}
+	return errors.Join(
+		writeIfNamed(w.Options.TraceFile, func(out io.Writer) error { return trace.Write(out, summary.Records) }),
+		writeIfNamed(w.Options.ReportFile, func(out io.Writer) error { return report.Write(out, page) }),
+	)
+}
+
+// writeIfNamed writes in place, since the path may be a pipe or /dev/stdout.
+func writeIfNamed(path string, write func(io.Writer) error) error {
+	if path == "" {
+		return nil
+	}
+	var content bytes.Buffer
+	if err := write(&content); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return os.WriteFile(path, content.Bytes(), 0o666)
 }

@@ -1,4 +1,5 @@
-package build
+// Package variants finds a project's code objects, compiles them on demand and tunes them.
+package variants
 
 import (
 	"context"
@@ -7,9 +8,14 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/hipbuild/hipbuild/cache"
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/app/cacheconfig"
 	"github.com/hipbuild/hipbuild/internal/app/jit"
+	"github.com/hipbuild/hipbuild/internal/app/workspace"
+	"github.com/hipbuild/hipbuild/internal/compiler/driver"
+	"github.com/hipbuild/hipbuild/internal/compiler/toolchain"
+	"github.com/hipbuild/hipbuild/internal/engine/runner"
 	"github.com/hipbuild/hipbuild/internal/sys/diag"
 	"github.com/hipbuild/hipbuild/internal/sys/files"
 	"github.com/hipbuild/hipbuild/manifest"
@@ -20,25 +26,25 @@ import (
 // was built or installed, which needs no manifest.
 type Variants struct {
 	*jit.Maker
-	Workspace *Workspace // nil without a project
+	Workspace *workspace.Workspace // nil without a project
 	Requests  []jit.Request
 
 	codeDir string
 }
 
-// OpenVariants opens codeDir, or the project if that is empty,
+// Open opens codeDir, or the project if that is empty,
 // with one request per GPU of options.GPUs. computeUnits, unless 0, replaces theirs.
-func OpenVariants(ctx context.Context, options Options, codeDir string, computeUnits int) (v *Variants, err error) {
+func Open(ctx context.Context, options workspace.Options, codeDir string, computeUnits int) (v *Variants, err error) {
 	if computeUnits < 0 {
 		return nil, diag.Usagef("--compute-units must be positive")
 	}
 	v = &Variants{codeDir: codeDir}
 	var selection gpu.Selection
 	if codeDir == "" {
-		if v.Workspace, err = Open(ctx, options); err != nil {
+		if v.Workspace, err = workspace.Open(ctx, options); err != nil {
 			return nil, err
 		}
-		v.Maker, selection = v.Workspace.Maker(), v.Workspace.GPUs
+		v.Maker, selection = newMaker(v.Workspace.Options, v.Workspace.Cache, v.Workspace.Files), v.Workspace.GPUs
 	} else if selection, err = v.openWithoutProject(ctx, options); err != nil {
 		return nil, err
 	}
@@ -58,7 +64,7 @@ func OpenVariants(ctx context.Context, options Options, codeDir string, computeU
 	return v, nil
 }
 
-func (v *Variants) openWithoutProject(ctx context.Context, options Options) (gpu.Selection, error) {
+func (v *Variants) openWithoutProject(ctx context.Context, options workspace.Options) (gpu.Selection, error) {
 	cacheOptions, err := cacheconfig.Resolve(manifest.Cache{})
 	if err != nil {
 		return gpu.Selection{}, err
@@ -77,7 +83,7 @@ func (v *Variants) Close() { v.Files.Close() }
 // Code finds a target's code for a device.
 func (v *Variants) Code(ctx context.Context, name string, device gpu.Device) (*jit.Code, error) {
 	if v.Workspace != nil {
-		return v.Workspace.Code(ctx, name, device)
+		return projectCode(ctx, v.Workspace, name, device)
 	}
 	return jit.Open(v.codeDir, name, device.Vendor)
 }
@@ -85,7 +91,7 @@ func (v *Variants) Code(ctx context.Context, name string, device gpu.Device) (*j
 // Names lists the code-object targets that there are for a device.
 func (v *Variants) Names(device gpu.Device) []string {
 	if v.Workspace != nil {
-		return v.Workspace.CodeObjects(device.Vendor)
+		return codeObjects(v.Workspace, device.Vendor)
 	}
 	return jit.Names(v.codeDir, device.Vendor)
 }
@@ -113,4 +119,11 @@ func (v *Variants) WarmAll(ctx context.Context, names []string, combinations boo
 		return nil, fmt.Errorf("there is no code-object target for %s", v.Requests[0].Device)
 	}
 	return warmed, errors.Join(errs...)
+}
+
+func newMaker(options workspace.Options, cacheOptions cache.Options, view *files.View) *jit.Maker {
+	drivers := func(r *runner.Runner, amd *toolchain.AMD, nvidia *toolchain.NVIDIA) map[gpu.Vendor]driver.Driver {
+		return (&workspace.Workspace{AMD: amd, NVIDIA: nvidia}).Drivers(r)
+	}
+	return &jit.Maker{Drivers: drivers, Cache: cacheOptions, Files: view, Jobs: options.Jobs, Stderr: options.Stderr, Log: options.Log}
 }

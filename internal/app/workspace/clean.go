@@ -1,4 +1,4 @@
-package build
+package workspace
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/hipbuild/hipbuild/gpu"
+	"github.com/hipbuild/hipbuild/internal/sys/files"
 	"github.com/hipbuild/hipbuild/manifest"
 )
 
@@ -34,7 +35,7 @@ func Clean(ctx context.Context, options Options) error {
 		}
 	}
 	note := func(line string) { fmt.Fprintln(options.Stderr, line) }
-	if _, err := os.Stat(filepath.Join(dir, stateFolder)); err != nil {
+	if _, err := os.Stat(filepath.Join(dir, StateFolder)); err != nil {
 		note("nothing to clean: hipbuild has not built in " + dir)
 		return nil
 	}
@@ -62,15 +63,15 @@ func profileFiles(dir, profile string) []string {
 }
 
 func profileState(dir, profile string) string {
-	return filepath.Join(dir, stateFolder, "profiles", profile)
+	return filepath.Join(dir, StateFolder, "profiles", profile)
 }
 
 func builtFiles(dir string) []string {
 	var paths []string
-	if _, err := os.Stat(filepath.Join(dir, stateFolder, ownedMark)); err == nil {
+	if _, err := os.Stat(filepath.Join(dir, StateFolder, ownedMark)); err == nil {
 		entries, _ := os.ReadDir(dir)
 		for _, entry := range entries {
-			if entry.Name() != stateFolder {
+			if entry.Name() != StateFolder {
 				paths = append(paths, filepath.Join(dir, entry.Name()))
 			}
 		}
@@ -80,7 +81,7 @@ func builtFiles(dir string) []string {
 		paths = append(paths, profileFiles(dir, profile.Name())...)
 	}
 	// The state goes last, so that a clean that is cut short can be repeated.
-	return append(paths, filepath.Join(dir, compileCommandsFile), filepath.Join(dir, stateFolder))
+	return append(paths, filepath.Join(dir, CompileCommandsFile), filepath.Join(dir, StateFolder))
 }
 
 // removeAll removes paths, and the folders in dir that this leaves empty.
@@ -95,4 +96,24 @@ func removeAll(dir string, paths []string) error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+const ReceiptVersion = "generated 1"
+
+func ReceiptDir(buildDir string) string { return filepath.Join(buildDir, StateFolder, "generated") }
+
+// generatedFiles returns the outputs of generators that still hold what a build put there.
+func generatedFiles(root, buildDir string) []string {
+	w := Workspace{Project: &manifest.Project{Dir: root}, BuildDir: buildDir}
+	view := files.Open("")
+	var paths []string
+	for _, name := range view.List(ReceiptDir(buildDir)) {
+		data, _ := os.ReadFile(filepath.Join(ReceiptDir(buildDir), name))
+		if fields := files.DecodeFields(data); len(fields) == 3 && fields[0] == ReceiptVersion {
+			if digest, err := view.Digest(w.Abs(fields[1])); err == nil && digest.String() == fields[2] {
+				paths = append(paths, w.Abs(fields[1]))
+			}
+		}
+	}
+	return paths
 }

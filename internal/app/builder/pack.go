@@ -1,4 +1,4 @@
-package build
+package builder
 
 import (
 	"context"
@@ -15,7 +15,7 @@ import (
 
 // packPrograms joins both vendors' builds of a program into one file.
 func (e *execution) packPrograms(ctx context.Context, builds []*planner.Target) error {
-	var parts []vendorPart
+	var parts []VendorPart
 	for _, t := range builds {
 		part, err := e.partOf(ctx, e.targets[t.ID])
 		if err != nil {
@@ -23,7 +23,7 @@ func (e *execution) packPrograms(ctx context.Context, builds []*planner.Target) 
 		}
 		parts = append(parts, part)
 	}
-	program, err := packOneFile(ctx, e.r, builds[0].Name, e.NVIDIA.HostCompiler, parts)
+	program, err := PackOneFile(ctx, e.r, builds[0].Name, e.NVIDIA.HostCompiler, parts)
 	if err != nil {
 		return err
 	}
@@ -31,12 +31,12 @@ func (e *execution) packPrograms(ctx context.Context, builds []*planner.Target) 
 }
 
 // partOf is one vendor's program with the files that it looks for near itself.
-func (e *execution) partOf(ctx context.Context, program *product) (vendorPart, error) {
-	part := vendorPart{Vendor: program.Vendor, Archs: program.Link.Archs}
+func (e *execution) partOf(ctx context.Context, program *product) (VendorPart, error) {
+	part := VendorPart{Vendor: program.Vendor, Archs: program.Link.Archs}
 	if err := program.wait(ctx); err != nil {
 		return part, err
 	}
-	vendorDir := e.vendorDir(program.Vendor)
+	vendorDir := e.VendorDir(program.Vendor)
 	carry := func(path string, file runner.Artifact) {
 		part.Files = append(part.Files, runner.Input{Name: strings.TrimPrefix(path, vendorDir+"/"), File: file})
 	}
@@ -73,7 +73,7 @@ func (e *execution) awaitCodeObjects(ctx context.Context, p *product) ([]string,
 	if err := p.wait(ctx); err != nil {
 		return nil, err
 	}
-	dir := path.Join(e.vendorDir(p.Vendor), "code")
+	dir := path.Join(e.VendorDir(p.Vendor), "code")
 	index, err := jit.ReadIndex(e.Abs(dir), p.Name)
 	if err != nil {
 		return nil, err

@@ -1,4 +1,5 @@
-package build
+// Package cmakebuild configures and builds a CMake project, in a tree for each vendor.
+package cmakebuild
 
 import (
 	"bytes"
@@ -12,37 +13,33 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/hipbuild/hipbuild/cmake"
 	"github.com/hipbuild/hipbuild/gpu"
+	"github.com/hipbuild/hipbuild/internal/app/workspace"
 	"github.com/hipbuild/hipbuild/internal/compiler/toolchain"
 	"github.com/hipbuild/hipbuild/internal/sys/diag"
 	"github.com/hipbuild/hipbuild/internal/sys/files"
 	"github.com/hipbuild/hipbuild/internal/sys/process"
 )
 
-// cmakeTree is one vendor's configured build tree.
-type cmakeTree struct {
-	cmake.Tree
-	vendor  gpu.Vendor
-	targets []cmake.Target
-}
+// Builder builds a project with a [cmake] table.
+type Builder struct{ *workspace.Workspace }
 
-// withCMakeTrees configures a tree for each vendor, and holds the build folder while use runs.
-func (w *Workspace) withCMakeTrees(ctx context.Context, use func([]*cmakeTree) error) error {
-	if w.options.Slurm {
+// withTrees configures a tree for each vendor, and holds the build folder while use runs.
+func (b Builder) withTrees(ctx context.Context, use func([]*Tree) error) error {
+	if b.Options.Slurm {
 		return diag.Usagef("--slurm needs a manifest of targets: CMake's build tool runs its own jobs")
 	}
-	if err := w.FindToolchains(ctx); err != nil {
+	if err := b.FindToolchains(ctx); err != nil {
 		return err
 	}
-	release, err := w.Lock(ctx)
+	release, err := b.Lock(ctx)
 	if err != nil {
 		return err
 	}
 	defer release()
-	var trees []*cmakeTree
-	for _, vendor := range w.GPUs.Vendors() {
-		tree, err := w.newCMakeTree(ctx, vendor)
+	var trees []*Tree
+	for _, vendor := range b.GPUs.Vendors() {
+		tree, err := b.newTree(ctx, vendor)
 		if err != nil {
 			return err
 		}
@@ -54,8 +51,8 @@ func (w *Workspace) withCMakeTrees(ctx context.Context, use func([]*cmakeTree) e
 	for i, tree := range trees {
 		group.Go(func() {
 			out := io.Writer(&logs[i])
-			if i == 0 && !w.options.Display.Quiet {
-				out = w.options.Stderr
+			if i == 0 && !b.Options.Display.Quiet {
+				out = b.Options.Stderr
 			}
 			if errs[i] = tree.Configure(ctx, out); errs[i] == nil {
 				tree.targets, errs[i] = tree.Targets()
@@ -64,8 +61,8 @@ func (w *Workspace) withCMakeTrees(ctx context.Context, use func([]*cmakeTree) e
 	}
 	group.Wait()
 	for i := range trees {
-		if errs[i] != nil || !w.options.Display.Quiet {
-			_, _ = logs[i].WriteTo(w.options.Stderr)
+		if errs[i] != nil || !b.Options.Display.Quiet {
+			_, _ = logs[i].WriteTo(b.Options.Stderr)
 		}
 	}
 	if err := errors.Join(errs...); err != nil {
@@ -75,68 +72,68 @@ func (w *Workspace) withCMakeTrees(ctx context.Context, use func([]*cmakeTree) e
 }
 
 // streamed runs a step of CMake's, whose output a quiet build shows only if it fails.
-func (w *Workspace) streamed(step func(io.Writer) error) error {
-	if !w.options.Display.Quiet {
-		return step(w.options.Stderr)
+func (b Builder) streamed(step func(io.Writer) error) error {
+	if !b.Options.Display.Quiet {
+		return step(b.Options.Stderr)
 	}
 	var log bytes.Buffer
 	err := step(&log)
 	if err != nil {
-		_, _ = log.WriteTo(w.options.Stderr)
+		_, _ = log.WriteTo(b.Options.Stderr)
 	}
 	return err
 }
 
-func (w *Workspace) newCMakeTree(ctx context.Context, vendor gpu.Vendor) (*cmakeTree, error) {
-	program, err := w.findCMake(ctx, vendor)
+func (b Builder) newTree(ctx context.Context, vendor gpu.Vendor) (*Tree, error) {
+	program, err := b.findCMake(ctx, vendor)
 	if err != nil {
 		return nil, err
 	}
-	written, file, err := w.writeToolchain(vendor, nil)
+	written, file, err := b.writeToolchain(vendor, nil)
 	if err != nil {
 		return nil, err
 	}
-	if w.options.Stock && vendor == gpu.NVIDIA && strings.Contains(w.Project.CMake.Source+w.BuildDir, "$") {
+	if b.Options.Stock && vendor == gpu.NVIDIA && strings.Contains(b.Project.CMake.Source+b.BuildDir, "$") {
 		return nil, diag.Usagef("nvcc hands paths to a shell, so without the launcher it cannot build in a folder with $ in its name; leave out --stock, or rename the folder")
 	}
 	launch := "ON"
-	if w.options.Stock {
+	if b.Options.Stock {
 		launch = "OFF"
 	}
-	return &cmakeTree{vendor: vendor, Tree: cmake.Tree{
-		CMake: program, Source: w.Project.CMake.Source, Dir: w.cmakeTreeDir(vendor, w.Profile.Name),
-		ToolchainFile: file, Identity: written.Identity(), Generator: w.cmakeGenerator(), BuildType: w.Profile.CMakeBuildType,
-		Variables: map[string]string{profileVariable: w.Profile.Name, "HIPBUILD_LAUNCH": launch},
-		Env:       w.launcherEnvironment(),
-	}}, nil
+	return &Tree{
+		vendor: vendor, CMake: program, Source: b.Project.CMake.Source, Dir: b.treeDir(vendor, b.Profile.Name),
+		ToolchainFile: file, Identity: written.Identity(), Generator: b.generator(), BuildType: b.Profile.CMakeBuildType,
+		Variables: map[string]string{profileVariable: b.Profile.Name, "HIPBUILD_LAUNCH": launch},
+		Env:       b.launcherEnvironment(),
+	}, nil
 }
 
 // launcherEnvironment hands the cache's settings on, since a build folder elsewhere has no manifest above it.
-func (w *Workspace) launcherEnvironment() []string {
-	c := w.cacheOptions
+func (b Builder) launcherEnvironment() []string {
+	c := b.Cache
 	env := append(os.Environ(), "HIPBUILD_REMOTE_CACHE="+c.Remote, "HIPBUILD_REMOTE_CACHE_READ_ONLY="+strconv.FormatBool(c.RemoteReadOnly),
 		"HIPBUILD_CACHE_MAX_SIZE="+strconv.FormatInt(c.MaxSize, 10))
 	if dir, err := filepath.Abs(c.Dir); err == nil && c.Dir != "" {
 		env = append(env, "HIPBUILD_CACHE_DIR="+dir)
 	}
-	if w.options.Display.Explain {
+	if b.Options.Display.Explain {
 		env = append(env, "HIPBUILD_EXPLAIN=1")
 	}
 	return env
 }
 
 // findCMake takes the CMake on PATH if it is new enough, and else the one that set-up installs.
-func (w *Workspace) findCMake(ctx context.Context, vendor gpu.Vendor) (string, error) {
+func (b Builder) findCMake(ctx context.Context, vendor gpu.Vendor) (string, error) {
 	least := 25
 	if vendor == gpu.NVIDIA {
 		least = 28
 	}
-	for _, name := range []string{"cmake", filepath.Join(toolchain.Prefixes(w.Files), "tools", "bin", "cmake")} {
-		program, found := w.Files.LookPath(name)
+	for _, name := range []string{"cmake", filepath.Join(toolchain.Prefixes(b.Files), "tools", "bin", "cmake")} {
+		program, found := b.Files.LookPath(name)
 		if !found {
 			continue
 		}
-		banner, err := files.Remember(w.Files, []string{"cmake --version", program}, func(view *files.View) (string, error) {
+		banner, err := files.Remember(b.Files, []string{"cmake --version", program}, func(view *files.View) (string, error) {
 			view.Touch(program)
 			var out bytes.Buffer
 			_, err := process.Run(ctx, process.Command{Args: []string{program, "--version"}, Stdout: &out, Stderr: io.Discard})
@@ -151,5 +148,5 @@ func (w *Workspace) findCMake(ctx context.Context, vendor gpu.Vendor) (string, e
 		}
 	}
 	return "", fmt.Errorf("a build for %s needs CMake 3.%d or later, and there is none on PATH; try: %s",
-		vendor, least, toolchain.CondaCreate(w.Files, "tools", "cmake", "ninja"))
+		vendor, least, toolchain.CondaCreate(b.Files, "tools", "cmake", "ninja"))
 }

@@ -1,4 +1,4 @@
-package build
+package builder
 
 import (
 	"bytes"
@@ -8,15 +8,15 @@ import (
 	"slices"
 
 	"github.com/hipbuild/hipbuild/gpu"
+	"github.com/hipbuild/hipbuild/internal/app/workspace"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
 	"github.com/hipbuild/hipbuild/planner"
 )
 
 const (
-	compileCommandsFile = "compile_commands.json"
 	// standInDir holds empty headers that clang's CUDA mode includes, for toolkits that lack them.
-	standInDir = runner.Build + "/" + stateFolder + "/include/clangd"
+	standInDir = runner.Build + "/" + workspace.StateFolder + "/include/clangd"
 )
 
 type compileCommand struct {
@@ -61,7 +61,7 @@ func (e *execution) writeCompileCommands(ctx context.Context, plan *planner.Plan
 		}
 	}
 	text.WriteString("]\n")
-	return e.r.Write(ctx, e.r.Bytes(text.Bytes()), path.Join(runner.Build, compileCommandsFile))
+	return e.r.Write(ctx, e.r.Bytes(text.Bytes()), path.Join(runner.Build, workspace.CompileCommandsFile))
 }
 
 // preprocessorFlag matches a flag that nvcc and clang read alike. The group is empty if its value is the next word.

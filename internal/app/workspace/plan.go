@@ -1,4 +1,4 @@
-package build
+package workspace
 
 import (
 	"bytes"
@@ -31,7 +31,7 @@ func (w *Workspace) Plan(ctx context.Context, targets []string) (*planner.Plan, 
 		return nil, err
 	}
 	return planner.New(planner.Request{
-		Project: w.Project, Profile: w.Profile, Archs: w.archs(), BuildDir: w.BuildDir, Targets: targets, Flags: flags,
+		Project: w.Project, Profile: w.Profile, Archs: w.Archs(), BuildDir: w.BuildDir, Targets: targets, Flags: flags,
 		Package: func(name string) (planner.Package, error) {
 			return files.Remember(w.Files, []string{"pkg-config", w.Project.Dir, name}, func(view *files.View) (planner.Package, error) {
 				return findPackage(ctx, view, name)
@@ -40,7 +40,7 @@ func (w *Workspace) Plan(ctx context.Context, targets []string) (*planner.Plan, 
 	})
 }
 
-func (w *Workspace) archs() map[gpu.Vendor][]string {
+func (w *Workspace) Archs() map[gpu.Vendor][]string {
 	archs := map[gpu.Vendor][]string{}
 	for _, vendor := range w.GPUs.Vendors() {
 		archs[vendor] = w.GPUs.Archs(vendor)

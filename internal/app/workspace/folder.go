@@ -1,4 +1,4 @@
-package build
+package workspace
 
 import (
 	"context"
@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	stateFolder = ".hipbuild"
+	StateFolder         = ".hipbuild"
+	CompileCommandsFile = "compile_commands.json"
 	// ownedMark is in the state folder of a build folder that held nothing before hipbuild came.
 	ownedMark = "owned"
 	lockPoll  = 50 * time.Millisecond
@@ -41,7 +42,7 @@ func claimFolder(ctx context.Context, dir string, note func(string)) (release fu
 		if err := createFolder(dir); err != nil {
 			return nil, fmt.Errorf("cannot make the build folder: %w", err)
 		}
-		lock := flock.New(filepath.Join(dir, stateFolder, "lock"), flock.SetPermissions(0o666))
+		lock := flock.New(filepath.Join(dir, StateFolder, "lock"), flock.SetPermissions(0o666))
 		locked, err := lock.TryLock()
 		if locked || err != nil { // some file systems have no locks; every write is atomic even so
 			return func() { _ = lock.Unlock() }, nil
@@ -59,7 +60,7 @@ func claimFolder(ctx context.Context, dir string, note func(string)) (release fu
 }
 
 func createFolder(dir string) error {
-	state := filepath.Join(dir, stateFolder)
+	state := filepath.Join(dir, StateFolder)
 	if _, err := os.Stat(state); err == nil {
 		return nil
 	}
@@ -73,8 +74,8 @@ func createFolder(dir string) error {
 	)
 }
 
-// symlink makes path a relative link to file, unless it is one already.
-func symlink(file, path string) error {
+// Symlink makes path a relative link to file, unless it is one already.
+func Symlink(file, path string) error {
 	target, err := filepath.Rel(filepath.Dir(path), file)
 	if err != nil {
 		return err
@@ -83,4 +84,16 @@ func symlink(file, path string) error {
 		return nil
 	}
 	return files.Replace(path, func(temp string) error { return os.Symlink(target, temp) })
+}
+
+// Lock makes the build folder and keeps other builds out of it until release.
+func (w *Workspace) Lock(ctx context.Context) (release func(), err error) {
+	if release, err = claimFolder(ctx, w.BuildDir, w.Progress.Note); err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(profileState(w.BuildDir, w.Profile.Name), 0o777); err != nil {
+		release()
+		return nil, err
+	}
+	return release, nil
 }

@@ -1,4 +1,4 @@
-package cmake
+package cmakebuild
 
 import (
 	"bytes"
@@ -17,10 +17,11 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/sys/process"
 )
 
-// Tree is one of CMake's build trees.
+// Tree is one vendor's build tree.
 type Tree struct {
 	CMake         string // the program
 	Source, Dir   string
@@ -30,9 +31,11 @@ type Tree struct {
 	BuildType     string
 	Variables     map[string]string // further cache variables
 	Env           []string          // the whole environment; nil means this process's
+	vendor        gpu.Vendor
+	targets       []Target // once configured
 }
 
-func (t Tree) run(ctx context.Context, out io.Writer, step string, args ...string) error {
+func (t *Tree) run(ctx context.Context, out io.Writer, step string, args ...string) error {
 	outcome, err := process.Run(ctx, process.Command{Args: append([]string{t.CMake}, args...), Env: t.Env, Stdout: out, Stderr: out})
 	if err == nil && outcome.ExitCode != 0 {
 		return fmt.Errorf("CMake could not %s %s", step, t.Dir)
@@ -41,7 +44,7 @@ func (t Tree) run(ctx context.Context, out io.Writer, step string, args ...strin
 }
 
 // cache reads CMakeCache.txt, and is empty for a tree that does not exist.
-func (t Tree) cache() map[string]string {
+func (t *Tree) cache() map[string]string {
 	variables := map[string]string{}
 	data, _ := os.ReadFile(filepath.Join(t.Dir, "CMakeCache.txt"))
 	for line := range strings.Lines(string(data)) {
@@ -53,7 +56,7 @@ func (t Tree) cache() map[string]string {
 	return variables
 }
 
-func (t Tree) targetList() string {
+func (t *Tree) targetList() string {
 	name := "hipbuild-targets.txt"
 	if strings.Contains(t.cache()["CMAKE_GENERATOR"], "Multi-Config") {
 		name = "hipbuild-targets-" + t.BuildType + ".txt"
@@ -63,7 +66,7 @@ func (t Tree) targetList() string {
 
 // Configure makes the tree, or brings its settings up to date. It starts no process
 // if they are; a change to the project's own files is noticed by Build.
-func (t Tree) Configure(ctx context.Context, out io.Writer) error {
+func (t *Tree) Configure(ctx context.Context, out io.Writer) error {
 	cache := t.cache()
 	want := map[string]string{"CMAKE_BUILD_TYPE": t.BuildType}
 	maps.Copy(want, t.Variables)
@@ -76,7 +79,7 @@ func (t Tree) Configure(ctx context.Context, out io.Writer) error {
 			args = append(args, "-G", generator)
 		}
 	}
-	settled := !fresh && exists(t.targetList()) && (exists(filepath.Join(t.Dir, "build.ninja")) || exists(filepath.Join(t.Dir, "Makefile")))
+	settled := !fresh && exists(t.targetList()) && (exists(t.Dir+"/build.ninja") || exists(t.Dir+"/Makefile"))
 	for _, name := range slices.Sorted(maps.Keys(want)) {
 		args = append(args, "-D"+name+"="+want[name])
 		settled = settled && cache[name] == want[name]
@@ -90,6 +93,8 @@ func (t Tree) Configure(ctx context.Context, out io.Writer) error {
 	}
 	return t.run(ctx, out, "configure", args...)
 }
+
+func exists(path string) bool { return sameFile(path, path) }
 
 func sameFile(a, b string) bool {
 	first, err := os.Stat(a)
@@ -109,7 +114,7 @@ type BuildOptions struct {
 }
 
 // Build runs the tree's build tool.
-func (t Tree) Build(ctx context.Context, out io.Writer, o BuildOptions) error {
+func (t *Tree) Build(ctx context.Context, out io.Writer, o BuildOptions) error {
 	args := []string{"--build", t.Dir, "--config", t.BuildType, "--parallel", strconv.Itoa(cmp.Or(o.Jobs, runtime.GOMAXPROCS(0)))}
 	if o.Verbose {
 		args = append(args, "--verbose")
@@ -126,7 +131,7 @@ func (t Tree) Build(ctx context.Context, out io.Writer, o BuildOptions) error {
 }
 
 // Install runs the project's own install rules.
-func (t Tree) Install(ctx context.Context, out io.Writer, prefix string) error {
+func (t *Tree) Install(ctx context.Context, out io.Writer, prefix string) error {
 	return t.run(ctx, out, "install", "--install", t.Dir, "--config", t.BuildType, "--prefix", prefix)
 }
 
@@ -139,7 +144,7 @@ type Target struct {
 }
 
 // Targets reads the list that the toolchain file leaves in the tree.
-func (t Tree) Targets() ([]Target, error) {
+func (t *Tree) Targets() ([]Target, error) {
 	data, err := os.ReadFile(t.targetList())
 	if err != nil {
 		return nil, fmt.Errorf("%s was not configured with hipbuild's toolchain file: %w", t.Dir, err)
@@ -164,7 +169,7 @@ type Test struct {
 }
 
 // Tests lists the tests of a built tree.
-func (t Tree) Tests(ctx context.Context) ([]Test, error) {
+func (t *Tree) Tests(ctx context.Context) ([]Test, error) {
 	ctest := []string{cmp.Or(t.cache()["CMAKE_CTEST_COMMAND"], "ctest"), "--test-dir", t.Dir, "-C", t.BuildType}
 	var stdout, stderr bytes.Buffer
 	outcome, err := process.Run(ctx, process.Command{Args: append(slices.Clip(ctest), "--show-only=json-v1"), Env: t.Env, Stdout: &stdout, Stderr: &stderr})

@@ -1,0 +1,78 @@
+package workspace
+
+import (
+	"context"
+	"path/filepath"
+
+	"github.com/hipbuild/hipbuild/cache"
+	"github.com/hipbuild/hipbuild/gpu"
+	"github.com/hipbuild/hipbuild/internal/compiler/clang"
+	"github.com/hipbuild/hipbuild/internal/compiler/driver"
+	"github.com/hipbuild/hipbuild/internal/compiler/nvcc"
+	"github.com/hipbuild/hipbuild/internal/engine/runner"
+	"github.com/hipbuild/hipbuild/internal/engine/slurm"
+)
+
+// Drivers returns a driver for each toolchain found.
+func (w *Workspace) Drivers(r *runner.Runner) map[gpu.Vendor]driver.Driver {
+	drivers := map[gpu.Vendor]driver.Driver{}
+	if w.AMD != nil {
+		drivers[gpu.AMD] = clang.New(r, w.AMD, w.Options.Stock)
+	}
+	if w.NVIDIA != nil {
+		drivers[gpu.NVIDIA] = nvcc.New(r, w.NVIDIA, w.Options.Stock)
+	}
+
+	return drivers
+}
+
+// Do runs work on a runner with this workspace's settings, unless nothing has
+// changed since it last ran with this signature. The caller holds the Lock,
+// and hands the outcome to Progress.Finish.
+func (w *Workspace) Do(ctx context.Context, signature []string, work func(context.Context, *runner.Runner) error) (runner.Summary, error) {
+	options := w.RunnerOptions()
+	options.Signature = signature
+	if !w.Options.Slurm {
+		return w.DoLocally(ctx, options, work)
+	}
+	ctx, cluster, err := slurm.Start(ctx, slurm.Config{
+		Request: slurm.Request(w.Project.Slurm), Root: w.Project.Dir, StateDir: filepath.Join(options.StateDir, "slurm"),
+		Warn: w.Progress.Warn, Note: w.Progress.Note,
+	})
+	if err != nil {
+		return runner.Summary{}, err
+	}
+	defer cluster.Close()
+	options.Remote = cluster
+	summary, err := w.DoLocally(ctx, options, work)
+	return summary, cluster.Explain(err)
+}
+
+func (w *Workspace) RunnerOptions() runner.Options {
+	return runner.Options{
+		Root: w.Project.Dir, BuildDir: w.BuildDir, StateDir: profileState(w.BuildDir, w.Profile.Name),
+		Files: w.Files, Observer: w.Progress, Log: w.Options.Log,
+		Jobs: w.Options.Jobs, KeepGoing: w.Options.KeepGoing, Explain: w.Options.Reasons || w.Options.Display.Explain,
+	}
+}
+
+func (w *Workspace) DoLocally(ctx context.Context, options runner.Options, work func(context.Context, *runner.Runner) error) (runner.Summary, error) {
+	var err error
+	if options.Cache, err = cache.Open(w.Cache); err != nil {
+		return runner.Summary{}, err
+	}
+	defer func() {
+		if err := options.Cache.Close(); err != nil {
+			w.Options.Log.Warn("closing the cache", "error", err)
+		}
+	}()
+	return runner.Do(ctx, options, work)
+}
+
+// DryRun lends a runner that builds nothing, for asking drivers about their commands.
+func (w *Workspace) DryRun(ctx context.Context, work func(*runner.Runner) error) error {
+	options := w.RunnerOptions()
+	options.DryRun = true
+	_, err := w.DoLocally(ctx, options, func(_ context.Context, r *runner.Runner) error { return work(r) })
+	return err
+}
