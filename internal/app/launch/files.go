@@ -1,8 +1,6 @@
 package launch
 
 import (
-	"context"
-	"errors"
 	"os"
 	"path/filepath"
 
@@ -49,14 +47,8 @@ func checkOutput(path string) error {
 	return nil
 }
 
-// output is a file to write.
-type output struct {
-	path string
-	file runner.Artifact
-}
-
-// outputsOf puts each depfile first: an object must never be newer than its list of headers.
-func (l *launcher) outputsOf(r *runner.Runner, products []product) (outputs []output) {
+// deliver puts each depfile first: an object must never be newer than its list of headers.
+func (l *launcher) deliver(r *runner.Runner, products []product) {
 	for _, p := range products {
 		if p.depfile.wanted || p.depfile.ofLink {
 			read := make([]string, len(p.read))
@@ -70,22 +62,8 @@ func (l *launcher) outputsOf(r *runner.Runner, products []product) (outputs []ou
 				read = withoutSystemHeaders(read, l.expanded, p.systemDirs)
 			}
 			path, text := p.depfile.format(p.path, p.first, read)
-			outputs = append(outputs, output{path, r.Bytes(text)})
+			r.Deliver(r.Bytes(text), path)
 		}
-		outputs = append(outputs, output{p.path, p.file})
+		r.Deliver(p.file, p.path)
 	}
-	return outputs
-}
-
-// deliver writes each file anew even if it is there, since make judges by its time.
-func deliver(ctx context.Context, r *runner.Runner, outputs []output) error {
-	for _, o := range outputs {
-		if err := os.Remove(o.path); err != nil && !errors.Is(err, os.ErrNotExist) {
-			return err
-		}
-		if err := r.Write(ctx, o.file, o.path); err != nil {
-			return err
-		}
-	}
-	return nil
 }

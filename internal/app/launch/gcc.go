@@ -54,7 +54,7 @@ func (g *gccCompiler) compile(ctx context.Context, c *command, src word, output 
 // withPrecompiled guards against NAME.gch, which GCC reads in place of a header and leaves out of its depfile.
 func (g *gccCompiler) withPrecompiled(consulted runner.Consulted) runner.Consulted {
 	for _, set := range consulted.Sets {
-		for _, path := range slices.Concat(set.Read, set.Probed) {
+		for _, path := range slices.Concat(set.Read, set.Searched) {
 			if g.r.Files().Exists(g.r.Abs(path + ".gch")) {
 				consulted.Unrepeatable = reasonPrecompiled
 			}

@@ -147,10 +147,6 @@ func isProbe(dir string, args []string) bool {
 }
 
 func (l *launcher) build(ctx context.Context) (runner.Summary, error) {
-	begun := time.Now()
-	if l.repeat(ctx) {
-		return runner.Summary{}, nil
-	}
 	if err := l.checkFiles(); err != nil {
 		return runner.Summary{}, err
 	}
@@ -158,10 +154,10 @@ func (l *launcher) build(ctx context.Context) (runner.Summary, error) {
 		Root: l.dir, Cache: l.cache, Files: l.view,
 		SharedDir: memoDir(l.cache), HistoryFile: l.historyFile(),
 		Explain: l.options.Explain, Observer: l.progress, Log: l.options.Log,
+		Signature: append([]string{"launch", l.options.BaseDir}, l.expanded...),
 	}
-	var stamps []string
-	var outputs []output
-	summary, err := runner.Do(ctx, options, func(ctx context.Context, r *runner.Runner) error {
+	return runner.Do(ctx, options, func(ctx context.Context, r *runner.Runner) error {
+		l.view = r.Files() // so that the no-op record hears every question
 		compiler, err := l.identify(ctx, r)
 		if err != nil {
 			return err
@@ -170,14 +166,9 @@ func (l *launcher) build(ctx context.Context) (runner.Summary, error) {
 		if err != nil {
 			return err
 		}
-		outputs = l.outputsOf(r, products)
-		stamps = l.view.Stamps(begun)
-		return deliver(ctx, r, outputs)
+		l.deliver(r, products)
+		return nil
 	})
-	if summary.Repeatable {
-		l.keepReceipt(summary, stamps, outputs)
-	}
-	return summary, err
 }
 
 // historyFile is where the actions of this output remember their time and memory.

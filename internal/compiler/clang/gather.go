@@ -123,7 +123,7 @@ func (l *linking) findLibrary(name string, dirs []string, static bool, consulted
 	for _, dir := range dirs {
 		for _, file := range linkinputs.FileNames(name) {
 			path := includes.Join(dir, file)
-			consulted.Probed = append(consulted.Probed, path)
+			consulted.Searched = append(consulted.Searched, path)
 			if (!static || !strings.HasSuffix(file, ".so")) && l.r.Files().Exists(l.r.Abs(path)) {
 				return path
 			}

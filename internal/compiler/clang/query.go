@@ -150,7 +150,7 @@ func (d *Driver) witnesses(command []string, text string) runner.Consulted {
 		}
 	}
 	for _, j := range jobs {
-		set.Probed = append(set.Probed, j[0])
+		set.Searched = append(set.Searched, j[0])
 		for _, arg := range j[1:] {
 			if before, after, found := strings.Cut(arg, "/gcc/"); found && filepath.IsAbs(before) {
 				triple, _, _ := strings.Cut(after, "/")
@@ -162,7 +162,7 @@ func (d *Driver) witnesses(command []string, text string) runner.Consulted {
 	}
 	for _, version := range []string{"bin/.hipVersion", "share/hip/version"} {
 		path := filepath.Join(d.tc.ROCm, version)
-		if set.Probed = append(set.Probed, path); view.Exists(path) {
+		if set.Searched = append(set.Searched, path); view.Exists(path) {
 			set.Read = append(set.Read, path)
 		}
 	}

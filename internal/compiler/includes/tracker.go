@@ -107,11 +107,11 @@ func (t *Tracker) Consulted(read, command []string, builtIn ...string) (runner.C
 	own := s.setOf(project)
 	for _, name := range Forced(command) {
 		if !strings.HasPrefix(name, runner.Work) {
-			own.Probed = append(own.Probed, t.runner.Portable(name)) // the current folder is searched first
+			own.Searched = append(own.Searched, t.runner.Portable(name)) // the current folder is searched first
 		}
 	}
 	for _, path := range assembledCandidates(loaded, s.dirs) {
-		if own.Probed = append(own.Probed, path); t.runner.Files().Exists(t.runner.Abs(path)) {
+		if own.Searched = append(own.Searched, path); t.runner.Files().Exists(t.runner.Abs(path)) {
 			own.Read = append(own.Read, path)
 		}
 	}
@@ -227,6 +227,6 @@ func (s search) setOf(loaded []file) runner.Set {
 	for _, path := range set.Read {
 		delete(probed, path)
 	}
-	set.Probed = slices.Collect(maps.Keys(probed))
+	set.Searched = slices.Collect(maps.Keys(probed))
 	return set
 }

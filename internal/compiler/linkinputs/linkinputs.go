@@ -49,7 +49,7 @@ func Consulted(r *runner.Runner, depfile string, args []string) (runner.Consulte
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(candidates))) {
 		for _, dir := range dirs {
-			set.Probed = append(set.Probed, r.Portable(includes.Join(dir, name)))
+			set.Searched = append(set.Searched, r.Portable(includes.Join(dir, name)))
 		}
 	}
 	return runner.Consulted{Sets: []runner.Set{set}}, nil

@@ -100,7 +100,7 @@ func (s *Splitter) findLibrary(ctx context.Context, dirs []string, names ...stri
 	for _, dir := range dirs {
 		for _, name := range names {
 			path := dir + "/" + name
-			if probed.Probed = append(probed.Probed, path); s.r.Files().Exists(s.r.Abs(path)) {
+			if probed.Searched = append(probed.Searched, path); s.r.Files().Exists(s.r.Abs(path)) {
 				return path
 			}
 		}

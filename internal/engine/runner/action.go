@@ -148,9 +148,9 @@ type Consulted struct {
 
 // Set lists paths: absolute, relative to the project, or starting with a mark.
 type Set struct {
-	Read   []string // their content matters
-	Probed []string // only whether they exist
-	Listed []string // folders whose names matter
+	Read     []string // their content matters
+	Searched []string // only whether they exist
+	Listed   []string // folders whose names matter
 }
 
 // Result is what an action or a group made.

@@ -70,7 +70,7 @@ func (r *Runner) Import(ctx context.Context, path string) (Artifact, error) {
 	}
 	blob := cache.Blob{Digest: digest, Size: r.view.Size(abs)}
 	r.imported.Store(blob, abs)
-	trailOf(ctx).addFiles([]Set{{Read: []string{path}}}, nil, "")
+	groupOf(ctx).addFiles([]Set{{Read: []string{path}}}, nil, "")
 	return Artifact{Blob: blob, Executable: r.view.IsExecutable(abs)}, nil
 }
 
@@ -141,13 +141,13 @@ func (r *Runner) Write(ctx context.Context, a Artifact, path string) error {
 	// The no-op record must hear of the file as it is left, and not as it was found.
 	defer func() {
 		if !holds(r.view) {
-			r.unsettled.Store(true)
+			r.mustRunAgain.Store(true)
 		}
 	}()
 	if holds(r.options.Files) {
 		return nil
 	}
-	mode := map[bool]fs.FileMode{false: 0o666, true: 0o777}[a.Executable]
+	mode := modeOf(a.Executable)
 	err := files.Replace(path, func(temp string) error {
 		if !r.scratch.holds(a.Digest.String()) {
 			return r.fetch(ctx, a.Blob, temp, mode)
@@ -159,6 +159,10 @@ func (r *Runner) Write(ctx context.Context, a Artifact, path string) error {
 		return fmt.Errorf("cannot write %s: %w", path, err)
 	}
 	return nil
+}
+
+func modeOf(executable bool) fs.FileMode {
+	return map[bool]fs.FileMode{false: 0o666, true: 0o777}[executable]
 }
 
 func (r *Runner) place(ctx context.Context, inputs []Input, work string) error {

@@ -123,7 +123,7 @@ func (r *Runner) execute(ctx context.Context, c *call, way *Action, remote bool)
 		return err
 	}
 	if c.unrepeatable != "" {
-		r.unsettled.Store(true)
+		r.mustRunAgain.Store(true)
 		r.Log().Info("not stored", "action", c.ID(), "reason", c.unrepeatable)
 		return nil
 	}
@@ -132,7 +132,7 @@ func (r *Runner) execute(ctx context.Context, c *call, way *Action, remote bool)
 	if r.options.BuildDir != "" {
 		output = strings.ReplaceAll(output, r.options.BuildDir+"/", Build+"/")
 	}
-	c.record.evidence = r.store(ctx, c.request, c.result, outcome{Basis: c.basis.encode(), Output: output})
+	c.record.resultKey = r.store(ctx, c.request, c.result, outcome{Parts: c.parts.encode(), Output: output})
 	return nil
 }
 

@@ -16,23 +16,23 @@ func (r *Runner) explain(ctx context.Context, c *call) []string {
 	if c.Uncached {
 		return []string{"it is never cached"}
 	}
-	evidence := r.history.load()[c.ID()].Evidence
-	if evidence == (cache.Key{}) {
+	resultKey := r.history.load()[c.ID()].ResultKey
+	if resultKey == (cache.Key{}) {
 		return []string{"it has no earlier result in this build folder"}
 	}
 	var last outcome
-	entry, ok := r.options.Cache.Get(evidence)
+	entry, ok := r.options.Cache.Get(resultKey)
 	if !ok || json.Unmarshal(entry.Data, &last) != nil {
 		return []string{"its last result is no longer in the cache"}
 	}
-	reasons := differences(decodeBasis(last.Basis), c.basis)
+	reasons := differences(decodeParts(last.Parts), c.parts)
 	for i, id := range last.Sets[:min(len(last.Sets), len(last.States))] {
 		if now, err := r.state(ctx, id, false); err != nil || now == last.States[i] {
 			continue
 		}
 		set, _ := r.loadSet(ctx, id)
 		if then, err := r.options.Cache.ReadBlob(ctx, last.States[i]); err == nil {
-			reasons = append(reasons, differences(decodeBasis(then), r.describe(set))...)
+			reasons = append(reasons, differences(decodeParts(then), r.describe(set))...)
 		} else {
 			reasons = append(reasons, "a file that it read changed")
 		}
@@ -43,14 +43,14 @@ func (r *Runner) explain(ctx context.Context, c *call) []string {
 		return append(reasons[:maxReasons], fmt.Sprintf("and %d more", len(reasons)-maxReasons))
 	case len(reasons) > 0:
 		return reasons
-	case keyOf(string(last.Basis)) != c.key:
+	case keyOf(string(last.Parts)) != c.key:
 		return []string{"the order of its arguments or inputs changed"}
 	}
 	return []string{"its last result is no longer in the cache"}
 }
 
-func differences(then, now basis) (reasons []string) {
-	index := func(b basis) map[part]string {
+func differences(then, now keyParts) (reasons []string) {
+	index := func(b keyParts) map[part]string {
 		values := make(map[part]string, len(b))
 		for _, p := range b {
 			values[part{kind: p.kind, name: p.name}] = p.value
@@ -75,7 +75,7 @@ func differences(then, now basis) (reasons []string) {
 
 func (p part) describe() string {
 	switch p.kind {
-	case partFile, setRead, setProbed:
+	case partFile, setRead, setSearched:
 		return p.name
 	case setListed:
 		return "the folder " + p.name

@@ -9,8 +9,8 @@ import (
 	"github.com/hipbuild/hipbuild/internal/engine/sched"
 )
 
-// trail gathers what the actions inside a group were and depended on. A nil trail gathers nothing.
-type trail struct {
+// group gathers what the actions inside a group were and depended on. A nil group gathers nothing.
+type group struct {
 	mu           sync.Mutex
 	records      []*Record
 	known        []Set
@@ -18,49 +18,49 @@ type trail struct {
 	unrepeatable string
 }
 
-// trailStep is a Record as a group's entry stores it.
-type trailStep struct {
+// member is a Record as a group's entry stores it.
+type member struct {
 	Label
-	Evidence []byte
-	Output   string   `json:",omitempty"`
-	Deps     []int    `json:",omitempty"` // earlier steps
-	Files    []string `json:",omitempty"` // the group's outputs that it made
+	ResultKey []byte   `json:",omitempty"`
+	Output    string   `json:",omitempty"`
+	Deps      []int    `json:",omitempty"` // earlier members
+	Files     []string `json:",omitempty"` // the group's outputs that it made
 }
 
-type trailKey struct{}
+type groupKey struct{}
 
-func withTrail(ctx context.Context, t *trail) context.Context {
-	return context.WithValue(ctx, trailKey{}, t)
+func withGroup(ctx context.Context, g *group) context.Context {
+	return context.WithValue(ctx, groupKey{}, g)
 }
 
-func trailOf(ctx context.Context) *trail {
-	t, _ := ctx.Value(trailKey{}).(*trail)
-	return t
+func groupOf(ctx context.Context) *group {
+	g, _ := ctx.Value(groupKey{}).(*group)
+	return g
 }
 
 // Outside returns a context whose actions belong to no group: for work that
 // many groups share, and that their keys already cover.
-func Outside(ctx context.Context) context.Context { return withTrail(ctx, nil) }
+func Outside(ctx context.Context) context.Context { return withGroup(ctx, nil) }
 
-func (t *trail) addRecord(record *Record) {
-	if t != nil {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		t.records = append(t.records, record)
+func (g *group) addRecord(record *Record) {
+	if g != nil {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.records = append(g.records, record)
 	}
 }
 
-func (t *trail) addFiles(known []Set, sets []SetID, unrepeatable string) {
-	if t != nil {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		t.known, t.sets = append(t.known, known...), append(t.sets, sets...)
-		t.unrepeatable = max(t.unrepeatable, unrepeatable)
+func (g *group) addFiles(known []Set, sets []SetID, unrepeatable string) {
+	if g != nil {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.known, g.sets = append(g.known, known...), append(g.sets, sets...)
+		g.unrepeatable = max(g.unrepeatable, unrepeatable)
 	}
 }
 
 // Depend makes the enclosing group depend on files that its code looked at by itself.
-func Depend(ctx context.Context, set Set) { trailOf(ctx).addFiles([]Set{set}, nil, "") }
+func Depend(ctx context.Context, set Set) { groupOf(ctx).addFiles([]Set{set}, nil, "") }
 
 // Group caches a whole pipeline of actions under one lookup, which spares a hit
 // the lookups of its members, and a remote hit their intermediate files. Key
@@ -73,7 +73,7 @@ func (r *Runner) Group(ctx context.Context, label Label, key []string, inputs []
 		made, err := body(ctx)
 		return Result{Files: made}, err
 	}
-	b := basis{{partSelf, label.ID(), r.self()}}
+	b := keyParts{{partSelf, label.ID(), r.self()}}
 	for _, field := range slices.Concat(key, r.SpelledFolders(key)) {
 		b.add(partSetting, field, "")
 	}
@@ -83,53 +83,53 @@ func (r *Runner) Group(ctx context.Context, label Label, key []string, inputs []
 	r.addVariables(&b, steeringVariables)
 	r.addVariables(&b, []string{"PATH", "LD_LIBRARY_PATH"}) // they choose the tools
 	// A group explains nothing itself, so its entry holds the hash alone.
-	b = basis{{partSelf, "group", cache.Sum(b.encode()).String()}}
+	b = keyParts{{partSelf, "group", cache.Sum(b.encode()).String()}}
 	q := request{key: b.key(), discovers: true}
 	if found := r.lookup(ctx, q, true); found != nil {
 		return r.replay(ctx, found, inputs), nil
 	}
-	if readsSource(label.Kind) && trailOf(ctx) == nil {
+	if readsSource(label.Kind) && groupOf(ctx) == nil {
 		_, release, err := r.openGroups().Acquire(ctx, sched.Request{Priority: r.history.longestTail(label)})
 		if err != nil {
 			return Result{}, err
 		}
 		defer release()
 	}
-	inner := &trail{}
-	made, err := body(withTrail(ctx, inner))
+	inner := &group{}
+	made, err := body(withGroup(ctx, inner))
 	if err != nil {
 		return Result{}, err
 	}
 	result := Result{Files: made, Sets: sortedSetIDs(append(r.storeSets(inner.known), inner.sets...))}
 	for _, record := range inner.records {
-		trailOf(ctx).addRecord(record)
+		groupOf(ctx).addRecord(record)
 	}
-	trailOf(ctx).addFiles(nil, result.Sets, inner.unrepeatable)
+	groupOf(ctx).addFiles(nil, result.Sets, inner.unrepeatable)
 	if inner.unrepeatable == "" {
-		r.store(ctx, q, result, outcome{Basis: b.encode(), Trail: inner.steps(made)})
+		r.store(ctx, q, result, outcome{Parts: b.encode(), Members: inner.members(made)})
 	}
 	return result, nil
 }
 
-func (t *trail) steps(made map[string]Artifact) []trailStep {
-	steps := make([]trailStep, len(t.records))
+func (g *group) members(made map[string]Artifact) []member {
+	members := make([]member, len(g.records))
 	position := map[*Record]int{}
-	for i, record := range t.records {
-		steps[i] = trailStep{Label: record.Label, Evidence: record.evidence[:], Output: record.Output}
+	for i, record := range g.records {
+		members[i] = member{Label: record.Label, ResultKey: record.resultKey[:], Output: record.Output}
 		for _, dep := range record.Deps {
 			if at, inside := position[dep]; inside {
-				steps[i].Deps = append(steps[i].Deps, at)
+				members[i].Deps = append(members[i].Deps, at)
 			}
 		}
 		position[record] = i
 	}
 	for name, file := range made {
 		if at, inside := position[file.producer]; inside {
-			steps[at].Files = append(steps[at].Files, name)
-			slices.Sort(steps[at].Files)
+			members[at].Files = append(members[at].Files, name)
+			slices.Sort(members[at].Files)
 		}
 	}
-	return steps
+	return members
 }
 
 // replay reports a hit's members as if each had been looked up, warnings included.
@@ -139,11 +139,11 @@ func (r *Runner) replay(ctx context.Context, found *hit, inputs []Artifact) Resu
 		outside[i].File = input
 	}
 	before := producers(outside)
-	records := make([]*Record, len(found.Trail))
-	for i, step := range found.Trail {
-		record := &Record{Label: step.Label, Status: Cached, Output: step.Output}
-		copy(record.evidence[:], step.Evidence)
-		for _, at := range step.Deps {
+	records := make([]*Record, len(found.Members))
+	for i, m := range found.Members {
+		record := &Record{Label: m.Label, Status: Cached, Output: m.Output}
+		copy(record.resultKey[:], m.ResultKey)
+		for _, at := range m.Deps {
 			if 0 <= at && at < i {
 				record.Deps = append(record.Deps, records[at])
 			}
@@ -151,7 +151,7 @@ func (r *Runner) replay(ctx context.Context, found *hit, inputs []Artifact) Resu
 		if record.Deps == nil {
 			record.Deps = before
 		}
-		for _, name := range step.Files {
+		for _, name := range m.Files {
 			if file, ok := found.files[name]; ok {
 				file.producer = record
 				found.files[name] = file
@@ -161,6 +161,6 @@ func (r *Runner) replay(ctx context.Context, found *hit, inputs []Artifact) Resu
 		r.options.Cache.Count("hit")
 		r.finish(ctx, record)
 	}
-	trailOf(ctx).addFiles(nil, found.sets, "")
+	groupOf(ctx).addFiles(nil, found.sets, "")
 	return Result{Files: found.files, Sets: found.sets}
 }

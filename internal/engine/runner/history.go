@@ -14,10 +14,10 @@ import (
 
 const historyVersion = "hipbuild history 1"
 
-// memory is what the build folder remembers of an action. It steers the order
+// pastRun is what the build folder remembers of an action. It steers the order
 // of work and explanations, never a result.
-type memory struct {
-	Evidence   cache.Key
+type pastRun struct {
+	ResultKey  cache.Key
 	Duration   time.Duration
 	Tail       time.Duration // the longest path from its start to the build's end
 	PeakMemory int64
@@ -25,7 +25,7 @@ type memory struct {
 
 type history struct {
 	file string
-	load func() map[string]memory // by Label.ID; read only when needed
+	load func() map[string]pastRun // by Label.ID; read only when needed
 	// bySource has the longest tail among each source's actions.
 	bySource func() map[string]time.Duration
 }
@@ -52,8 +52,8 @@ func sourceOf(id string) string {
 	return strings.Join(fields[1:max(1, len(fields)-2)], "|")
 }
 
-func (h *history) read() map[string]memory {
-	known := map[string]memory{}
+func (h *history) read() map[string]pastRun {
+	known := map[string]pastRun{}
 	fields := files.ReadFields(h.file)
 	if len(fields) == 0 || fields[0] != historyVersion {
 		return known
@@ -61,14 +61,14 @@ func (h *history) read() map[string]memory {
 	for fields = fields[1:]; len(fields) >= 2; fields = fields[2:] {
 		if raw := []byte(fields[1]); len(raw) == len(cache.Key{})+3*8 {
 			number := func(i int) int64 { return int64(binary.LittleEndian.Uint64(raw[len(cache.Key{})+8*i:])) }
-			known[fields[0]] = memory{cache.Key(raw), time.Duration(number(0)), time.Duration(number(1)), number(2)}
+			known[fields[0]] = pastRun{cache.Key(raw), time.Duration(number(0)), time.Duration(number(1)), number(2)}
 		}
 	}
 	return known
 }
 
-func (m memory) encode() string {
-	raw := m.Evidence[:]
+func (m pastRun) encode() string {
+	raw := m.ResultKey[:]
 	for _, number := range []int64{int64(m.Duration), int64(m.Tail), m.PeakMemory} {
 		raw = binary.LittleEndian.AppendUint64(raw, uint64(number))
 	}
@@ -76,7 +76,7 @@ func (m memory) encode() string {
 }
 
 // recall fills in guesses for an action that never ran here.
-func (h *history) recall(l Label, weight time.Duration) memory {
+func (h *history) recall(l Label, weight time.Duration) pastRun {
 	m := h.load()[l.ID()]
 	if m.Duration == 0 {
 		guess := firstGuess(l.Kind)
@@ -86,21 +86,21 @@ func (h *history) recall(l Label, weight time.Duration) memory {
 }
 
 // firstGuess puts early what the most work waits for.
-func firstGuess(kind Kind) memory {
+func firstGuess(kind Kind) pastRun {
 	const modest = 512 << 20
 	switch kind {
 	case Query, Generate:
-		return memory{Tail: time.Hour}
+		return pastRun{Tail: time.Hour}
 	case Precompile:
-		return memory{Tail: 30 * time.Minute, PeakMemory: modest}
+		return pastRun{Tail: 30 * time.Minute, PeakMemory: modest}
 	case Preprocess, FrontEnd, WholeDriver:
-		return memory{Tail: 20 * time.Second, PeakMemory: modest}
+		return pastRun{Tail: 20 * time.Second, PeakMemory: modest}
 	case BackEnd, DeviceLink:
-		return memory{Tail: 15 * time.Second, PeakMemory: modest}
+		return pastRun{Tail: 15 * time.Second, PeakMemory: modest}
 	case Compile, Link:
-		return memory{Tail: 10 * time.Second, PeakMemory: modest}
+		return pastRun{Tail: 10 * time.Second, PeakMemory: modest}
 	default:
-		return memory{Tail: 12 * time.Second}
+		return pastRun{Tail: 12 * time.Second}
 	}
 }
 
@@ -124,8 +124,8 @@ func (h *history) save(records []*Record) {
 		if record.Status == Ran || record.Status == Failed {
 			m.Duration, m.PeakMemory = max(record.Duration, 1), record.PeakMemory
 		}
-		if record.evidence != (cache.Key{}) {
-			m.Evidence = record.evidence
+		if record.resultKey != (cache.Key{}) {
+			m.ResultKey = record.resultKey
 		}
 		tail := m.Duration + after[record]
 		for _, dep := range record.Deps {

@@ -38,12 +38,12 @@ const (
 	partSelf     = "hipbuild"
 )
 
-// basis is all that is known of an action before it runs.
-type basis []part
+// keyParts is all that is known of an action before it runs.
+type keyParts []part
 
-func (b *basis) add(kind, name, value string) { *b = append(*b, part{kind, name, value}) }
+func (b *keyParts) add(kind, name, value string) { *b = append(*b, part{kind, name, value}) }
 
-func (b basis) encode() []byte {
+func (b keyParts) encode() []byte {
 	fields := make([]string, 0, 3*len(b))
 	for _, p := range b {
 		fields = append(fields, p.kind, p.name, p.value)
@@ -51,14 +51,14 @@ func (b basis) encode() []byte {
 	return files.EncodeFields(fields)
 }
 
-func decodeBasis(data []byte) (b basis) {
+func decodeParts(data []byte) (b keyParts) {
 	for fields := files.DecodeFields(data); len(fields) >= 3; fields = fields[3:] {
 		b.add(fields[0], fields[1], fields[2])
 	}
 	return b
 }
 
-func (b basis) key() cache.Key { return keyOf(string(b.encode())) }
+func (b keyParts) key() cache.Key { return keyOf(string(b.encode())) }
 
 func keyOf(fields ...string) cache.Key {
 	return cache.Key(cache.Sum(files.EncodeFields(append([]string{keyVersion}, fields...))))
@@ -71,9 +71,9 @@ func (r *Runner) toolOf(program string) (tool, error) {
 	return r.tools.get(program, func() (tool, error) { return r.identify(program) })
 }
 
-// basisOf also returns the files that went into it, for a group to depend on.
-func (r *Runner) basisOf(a *Action) (basis, []Set, error) {
-	var b basis
+// partsOf also returns the files that went into it, for a group to depend on.
+func (r *Runner) partsOf(a *Action) (keyParts, []Set, error) {
+	var b keyParts
 	programs := a.Tools
 	for _, command := range a.Commands {
 		for _, arg := range command {
@@ -142,7 +142,7 @@ func (r *Runner) self() string {
 	return self.path
 }
 
-func (r *Runner) addVariables(b *basis, names []string) {
+func (r *Runner) addVariables(b *keyParts, names []string) {
 	for _, name := range names {
 		if value, set := r.view.LookupEnv(name); set {
 			if strings.HasSuffix(name, "PATH") && name != "PATH" {
@@ -169,7 +169,7 @@ func (r *Runner) SpelledFolders(args []string) (salt []string) {
 // tool is a program with the shared libraries that it loads: most of clang is in those.
 type tool struct {
 	path  string
-	parts basis
+	parts keyParts
 	set   Set
 }
 
@@ -205,7 +205,7 @@ func (r *Runner) identify(program string) (tool, error) {
 func sharedLibraries(v *files.View, program string) (Set, error) {
 	set := Set{Read: []string{program}}
 	libraries, err := sharedlibs.Needed(program, sharedlibs.Env{Getenv: v.Getenv, Exists: func(path string) bool {
-		set.Probed = append(set.Probed, path)
+		set.Searched = append(set.Searched, path)
 		return v.Exists(path)
 	}})
 	if err != nil {

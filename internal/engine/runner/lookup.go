@@ -10,7 +10,7 @@ import (
 	"github.com/hipbuild/hipbuild/cache"
 )
 
-// Lookup has two levels. The key of an action's basis leads to its candidates:
+// Lookup has two levels. The key of what is known beforehand leads to its candidates:
 // the lists of sets that earlier runs consulted. That key and the present state
 // of one candidate's sets lead to the result. An action that discovers nothing
 // has one candidate, the empty one, which is not stored.
@@ -20,11 +20,11 @@ const maxCandidates = 8
 
 // outcome is the data of a result's entry.
 type outcome struct {
-	Basis  []byte
-	Sets   []SetID
-	States []cache.Blob
-	Output string      `json:",omitempty"`
-	Trail  []trailStep `json:",omitempty"`
+	Parts   []byte
+	Sets    []SetID
+	States  []cache.Blob
+	Output  string   `json:",omitempty"`
+	Members []member `json:",omitempty"`
 }
 
 type hit struct {
@@ -81,7 +81,7 @@ func (r *Runner) lookupIn(ctx context.Context, q request, get getter) *hit {
 // accept checks an entry, which may come from anywhere.
 func (r *Runner) accept(ctx context.Context, q request, entry cache.Entry) *hit {
 	found := &hit{files: map[string]Artifact{}}
-	if json.Unmarshal(entry.Data, &found.outcome) != nil || keyOf(string(found.Basis)) != q.key {
+	if json.Unmarshal(entry.Data, &found.outcome) != nil || keyOf(string(found.Parts)) != q.key {
 		return nil
 	}
 	for _, file := range entry.Files {

@@ -33,7 +33,7 @@ type Record struct {
 	Slot       int    // the lane that it ran in, from 0
 	Node       string // where it ran, if not here
 
-	evidence cache.Key // the entry that holds its result, and what that was keyed on
+	resultKey cache.Key // the entry that holds its result, and what that was keyed on
 }
 
 // Observer hears of a build's progress, from many goroutines at once.

@@ -23,7 +23,7 @@ func (k Kind) Heavy() bool {
 	return readsSource(k) || slices.Contains([]Kind{Precompile, BackEnd, DeviceLink, WholeDriver}, k)
 }
 
-func (r *Runner) goesRemote(c *call, past memory) bool {
+func (r *Runner) goesRemote(c *call, past pastRun) bool {
 	return r.options.Remote != nil && c.Kind.Heavy() && !c.Local && len(c.Commands) > 0 && (past.Duration == 0 || past.Duration >= worthSending)
 }
 

@@ -13,8 +13,8 @@ import (
 type call struct {
 	*Action
 	request
-	basis  basis
-	known  []Set // the files behind the basis
+	parts  keyParts
+	known  []Set // the files behind the parts
 	record *Record
 	result Result
 	// unrepeatable is why the result was not stored.
@@ -28,13 +28,13 @@ func (r *Runner) Run(ctx context.Context, a *Action) (Result, error) {
 		return Result{}, err
 	}
 	r.lookups <- struct{}{}
-	b, known, err := r.basisOf(a)
+	b, known, err := r.partsOf(a)
 	<-r.lookups
 	if err != nil {
 		return Result{}, err
 	}
 	mine := &call{
-		Action: a, basis: b, known: known,
+		Action: a, parts: b, known: known,
 		request: request{key: b.key(), discovers: a.Discover != nil, outputs: a.Outputs},
 		record:  &Record{Label: a.Label, Commands: a.Commands, Deps: producers(a.Inputs)},
 	}
@@ -57,14 +57,14 @@ func (r *Runner) Run(ctx context.Context, a *Action) (Result, error) {
 	record := first.record
 	if record.Label != a.Label {
 		record = mine.record
-		record.Status, record.Output, record.evidence = Cached, first.record.Output, first.record.evidence
+		record.Status, record.Output, record.resultKey = Cached, first.record.Output, first.record.resultKey
 		if first.record.Status == Planned {
 			record.Status = Planned
 		}
 		record.Deps = append(record.Deps, first.record)
 		r.finish(ctx, record)
 	}
-	whenSure(ctx, func() { trailOf(ctx).addFiles(known, first.result.Sets, first.unrepeatable) })
+	whenSure(ctx, func() { groupOf(ctx).addFiles(known, first.result.Sets, first.unrepeatable) })
 	return first.result.madeBy(record), nil
 }
 
@@ -122,7 +122,7 @@ func (r *Runner) takeHit(ctx context.Context, c *call, alsoRemote bool) bool {
 		return false
 	}
 	c.result = Result{Files: found.files, Sets: found.sets, Output: r.marks.Replace(found.Output)}
-	c.record.Status, c.record.Output, c.record.evidence, c.record.Reasons = Cached, c.result.Output, found.key, nil
+	c.record.Status, c.record.Output, c.record.resultKey, c.record.Reasons = Cached, c.result.Output, found.key, nil
 	r.options.Cache.Count("hit")
 	return true
 }

@@ -22,7 +22,7 @@ type Options struct {
 	Root     string // absolute, as are the other folders
 	BuildDir string
 	// StateDir holds the history, the no-op record and the actions' private
-	// folders. Without it there are no records, and the folders lie in the cache.
+	// folders. Without it the last two lie in the cache.
 	StateDir string
 	// HistoryFile keeps the history of a build that has no StateDir.
 	HistoryFile string
@@ -47,8 +47,6 @@ type Options struct {
 type Summary struct {
 	Records  []*Record // in the order that they finished
 	UpToDate bool
-	// Repeatable is set if the build would come out the same while Options.Files answers the same, and gave no warning.
-	Repeatable bool
 }
 
 // Runner runs the actions of one build. It is safe for concurrent use.
@@ -65,23 +63,24 @@ type Runner struct {
 
 	// eager takes every hit's files out of the cache at once, so that nothing can lose them.
 	eager bool
-	// unsettled is set when the next build must not be skipped.
-	unsettled atomic.Bool
-	halted    atomic.Pointer[Label]
+	// mustRunAgain is set when the next build must not be skipped.
+	mustRunAgain atomic.Bool
+	halted       atomic.Pointer[Label]
 
-	calls  once[cache.Key, *call]
-	tools  once[string, tool]
-	sets   once[SetID, Set]
-	states once[stateKey, cache.Blob]
-	stored once[setKey, SetID]
-	intact once[cache.Blob, bool]
-	probes once[stateKey, *files.Probes]
+	calls    once[cache.Key, *call]
+	tools    once[string, tool]
+	sets     once[SetID, Set]
+	states   once[stateKey, cache.Blob]
+	stored   once[setKey, SetID]
+	intact   once[cache.Blob, bool]
+	searches once[stateKey, *files.Searches]
 
 	// By cache.Blob: content in memory, its file on disk, and a lock on its private copy.
 	inline, imported, fetching sync.Map
 
 	mu         sync.Mutex
 	records    []*Record
+	deliveries []delivery
 	schedulers []*sched.Scheduler
 	warned     map[string]bool
 }
@@ -98,7 +97,7 @@ func Do(ctx context.Context, o Options, build func(context.Context, *Runner) err
 	if o.Observer == nil {
 		o.Observer = silent{}
 	}
-	if isSettled(o) {
+	if repeat(ctx, o) {
 		return Summary{UpToDate: true}, nil
 	}
 	past := newHistory(o.StateDir, o.HistoryFile)
@@ -114,11 +113,8 @@ func Do(ctx context.Context, o Options, build func(context.Context, *Runner) err
 	}
 	if !o.DryRun {
 		past.save(r.records)
-		if err == nil && !r.unsettled.Load() {
-			r.recordSettled()
-		}
 	}
-	return Summary{Records: r.records, Repeatable: err == nil && !r.unsettled.Load() && len(r.warned) == 0}, err
+	return Summary{Records: r.records}, err
 }
 
 // mergeAttempts keeps work that the first attempt did from passing for hits of the second.
@@ -187,7 +183,7 @@ func (r *Runner) attempt(ctx context.Context, build func(context.Context, *Runne
 	if err := build(ctx, r); err != nil {
 		return errors.Join(distinctCauses([]error{err, ctx.Err()})...)
 	}
-	return nil
+	return r.conclude(ctx)
 }
 
 // Parallel calls work for 0 to n-1 at once and waits for all. After a failure,
@@ -319,7 +315,7 @@ func (r *Runner) finish(ctx context.Context, record *Record) {
 		r.mu.Lock()
 		r.records = append(r.records, record)
 		r.mu.Unlock()
-		trailOf(ctx).addRecord(record)
+		groupOf(ctx).addRecord(record)
 		r.options.Observer.Finished(record)
 	})
 }

@@ -13,19 +13,19 @@ import (
 // them now, is a second blob, whose digest goes into the result's key.
 
 const (
-	setRead   = "r"
-	setProbed = "p"
-	setListed = "l"
+	setRead     = "r"
+	setSearched = "p"
+	setListed   = "l"
 )
 
-func (s Set) isEmpty() bool { return len(s.Read)+len(s.Probed)+len(s.Listed) == 0 }
+func (s Set) isEmpty() bool { return len(s.Read)+len(s.Searched)+len(s.Listed) == 0 }
 
 func (s Set) encode() []byte {
 	var fields []string
 	for _, list := range []struct {
 		tag   string
 		paths []string
-	}{{setRead, s.Read}, {setProbed, s.Probed}, {setListed, s.Listed}} {
+	}{{setRead, s.Read}, {setSearched, s.Searched}, {setListed, s.Listed}} {
 		for _, path := range slices.Compact(slices.Sorted(slices.Values(list.paths))) {
 			fields = append(fields, list.tag+path)
 		}
@@ -35,7 +35,7 @@ func (s Set) encode() []byte {
 
 func decodeSet(data []byte) (Set, error) {
 	var s Set
-	lists := map[string]*[]string{setRead: &s.Read, setProbed: &s.Probed, setListed: &s.Listed}
+	lists := map[string]*[]string{setRead: &s.Read, setSearched: &s.Searched, setListed: &s.Listed}
 	for _, field := range files.DecodeFields(data) {
 		list := lists[field[:min(1, len(field))]]
 		if list == nil {
@@ -123,17 +123,17 @@ func (r *Runner) state(ctx context.Context, id SetID, store bool) (cache.Blob, e
 	})
 }
 
-// describe leaves out what is absent, which is most of what is probed.
-func (r *Runner) describe(s Set) (state basis) {
+// describe leaves out what is absent, which is most of what is searched.
+func (r *Runner) describe(s Set) (state keyParts) {
 	for _, path := range slices.Compact(slices.Sorted(slices.Values(s.Read))) {
 		if digest, err := r.view.Digest(r.Abs(path)); err == nil {
 			state.add(setRead, path, string(digest[:]))
 		}
 	}
-	for _, path := range slices.Compact(slices.Sorted(slices.Values(s.Probed))) {
+	for _, path := range slices.Compact(slices.Sorted(slices.Values(s.Searched))) {
 		// A search passes over a folder that has a header's name.
 		if abs := r.Abs(path); r.view.Exists(abs) {
-			state.add(setProbed, path, map[bool]string{true: "folder", false: "file"}[r.view.IsDir(abs)])
+			state.add(setSearched, path, map[bool]string{true: "folder", false: "file"}[r.view.IsDir(abs)])
 		}
 	}
 	for _, path := range slices.Compact(slices.Sorted(slices.Values(s.Listed))) {
@@ -143,27 +143,27 @@ func (r *Runner) describe(s Set) (state basis) {
 }
 
 // changedSince names a path of the set that may have changed after the moment, or "".
-func (r *Runner) changedSince(s Set, probes *files.Probes, start files.Moment) string {
+func (r *Runner) changedSince(s Set, searches *files.Searches, start files.Moment) string {
 	for _, path := range s.Read {
 		if !r.view.HeldSince(r.Abs(path), start) {
 			return path
 		}
 	}
-	return probes.Unsteady(start)
+	return searches.FirstChanged(start)
 }
 
-func (r *Runner) probesOf(s Set) *files.Probes {
-	probed := make([]string, len(s.Probed))
-	for i, path := range s.Probed {
-		probed[i] = r.Abs(path)
+func (r *Runner) searchesOf(s Set) *files.Searches {
+	searched := make([]string, len(s.Searched))
+	for i, path := range s.Searched {
+		searched[i] = r.Abs(path)
 	}
-	return r.view.Probes(probed)
+	return r.view.Searches(searched)
 }
 
 // firstChange is changedSince for all that an action depends on.
 func (r *Runner) firstChange(ctx context.Context, known []Set, consulted Consulted, start files.Moment) (string, error) {
 	for _, set := range slices.Concat(known, consulted.Sets) {
-		if path := r.changedSince(set, r.probesOf(set), start); path != "" {
+		if path := r.changedSince(set, r.searchesOf(set), start); path != "" {
 			return path, nil
 		}
 	}
@@ -172,8 +172,8 @@ func (r *Runner) firstChange(ctx context.Context, known []Set, consulted Consult
 		if err != nil {
 			return "", err
 		}
-		probes, _ := r.probes.get(stateKey{set: id, generation: r.view.Generation()}, func() (*files.Probes, error) { return r.probesOf(set), nil })
-		if path := r.changedSince(set, probes, start); path != "" {
+		searches, _ := r.searches.get(stateKey{set: id, generation: r.view.Generation()}, func() (*files.Searches, error) { return r.searchesOf(set), nil })
+		if path := r.changedSince(set, searches, start); path != "" {
 			return path, nil
 		}
 	}

@@ -67,7 +67,7 @@ func TestFileChangedAfterAMomentHasNotHeld(t *testing.T) {
 	assert.True(t, view.HeldSince(dir+"/kept", start))
 	assert.False(t, view.HeldSince(dir+"/hashed", start))
 	assert.False(t, view.HeldSince(dir+"/unseen", start))
-	assert.Equal(t, dir+"/new", view.Probes([]string{dir + "/kept", dir + "/never", dir + "/new"}).Unsteady(start))
+	assert.Equal(t, dir+"/new", view.Searches([]string{dir + "/kept", dir + "/never", dir + "/new"}).FirstChanged(start))
 }
 
 func TestNewHardLinkIsNoChangeButAnEditWithItsTimeRestoredIs(t *testing.T) {
@@ -89,7 +89,7 @@ func TestNewHardLinkIsNoChangeButAnEditWithItsTimeRestoredIs(t *testing.T) {
 	assert.False(t, view.HeldSince(path, start), "edited and changed back")
 }
 
-func TestPathThatCameOrWentAfterItWasSeenIsUnsteady(t *testing.T) {
+func TestPathThatCameOrWentAfterItWasSeenHasChanged(t *testing.T) {
 	dir, view := t.TempDir(), Open("")
 	write(t, dir+"/goes", "")
 	paths := []string{dir + "/goes", dir + "/comes", dir + "/sub/comes"}
@@ -97,12 +97,12 @@ func TestPathThatCameOrWentAfterItWasSeenIsUnsteady(t *testing.T) {
 		view.Exists(path)
 	}
 	start := MomentOf(t.TempDir())
-	require.Empty(t, view.Probes(paths).Unsteady(start))
+	require.Empty(t, view.Searches(paths).FirstChanged(start))
 	require.NoError(t, os.Remove(paths[0]))
 	write(t, paths[1], "")
 	write(t, paths[2], "")
 	for _, path := range paths {
-		assert.Equal(t, path, view.Probes([]string{dir + "/sub/never", path}).Unsteady(start))
+		assert.Equal(t, path, view.Searches([]string{dir + "/sub/never", path}).FirstChanged(start))
 	}
 }
 

@@ -38,7 +38,7 @@ type shard struct {
 	once    sync.Once
 	file    string
 	mu      sync.Mutex
-	entries map[string]string // file name to what vouches for a value, and the value
+	entries map[string]string // file name to the stamp of a value, and the value
 	dirty   bool
 }
 
@@ -80,25 +80,25 @@ func (s stat) encode() string {
 	return string(out)
 }
 
-// recall returns the value that was kept for a file under the same voucher.
-func (m *memo) recall(kind, path, voucher string) (value string, known bool) {
+// recall returns the value that was kept for a file under the same stamp.
+func (m *memo) recall(kind, path, stamp string) (value string, known bool) {
 	if m.dir == "" {
 		return "", false
 	}
 	s := m.shard(kind, filepath.Dir(path))
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return strings.CutPrefix(s.entries[filepath.Base(path)], voucher)
+	return strings.CutPrefix(s.entries[filepath.Base(path)], stamp)
 }
 
-func (m *memo) keep(kind, path, voucher, value string) {
+func (m *memo) keep(kind, path, stamp, value string) {
 	if m.dir == "" {
 		return
 	}
 	s := m.shard(kind, filepath.Dir(path))
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.entries[filepath.Base(path)] = voucher + value
+	s.entries[filepath.Base(path)] = stamp + value
 	s.dirty = true
 }
 

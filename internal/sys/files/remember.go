@@ -105,8 +105,8 @@ func (v *View) answer(ask, subject string) string {
 // Sub returns a view with notes of its own. This view hears its questions too.
 func (v *View) Sub() *View { return &View{disk: v.disk, parent: v} }
 
-// Notes returns every question asked of this view with its answer, for Unchanged.
-func (v *View) Notes() []string {
+// asked returns every question asked of this view with its answer, for unchanged.
+func (v *View) asked() []string {
 	v.notes.mu.Lock()
 	defer v.notes.mu.Unlock()
 	fields := make([]string, 0, 3*len(v.notes.answers))
@@ -116,8 +116,8 @@ func (v *View) Notes() []string {
 	return fields
 }
 
-// Unchanged reports whether the questions of earlier Notes have the same answers now.
-func (v *View) Unchanged(notes []string) bool {
+// unchanged reports whether the questions of earlier notes have the same answers now.
+func (v *View) unchanged(notes []string) bool {
 	for ; len(notes) >= 3; notes = notes[3:] {
 		if notes[2] == unreliable || v.answer(notes[0], notes[1]) != notes[2] {
 			return false
@@ -144,7 +144,7 @@ func Remember[T any](v *View, key []string, compute func(*View) (T, error)) (T, 
 		return compute(v)
 	}
 	file := v.memo.fileFor(append([]string{"result", v.Self()}, key...)...)
-	if fields := ReadFields(file); len(fields) > 0 && v.Unchanged(fields[1:]) {
+	if fields := ReadFields(file); len(fields) > 0 && v.unchanged(fields[1:]) {
 		var value T
 		if json.Unmarshal([]byte(fields[0]), &value) == nil {
 			for notes := fields[1:]; len(notes) > 0; notes = notes[3:] {
@@ -159,7 +159,7 @@ func Remember[T any](v *View, key []string, compute func(*View) (T, error)) (T, 
 		return value, err
 	}
 	if encoded, err := json.Marshal(value); err == nil {
-		v.memo.write(file, append([]string{string(encoded)}, inner.Notes()...))
+		v.memo.write(file, append([]string{string(encoded)}, inner.asked()...))
 	}
 	return value, nil
 }

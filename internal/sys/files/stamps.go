@@ -14,7 +14,7 @@ import (
 // that were not found in it, and a file's stat for its content.
 //
 // Each stamp is four fields: the question, its subject, its answer, and a stat
-// that vouches for the answer. They may call for more than the notes do, never less.
+// that stands for the answer. They may call for more than the notes do, never less.
 
 const (
 	// askAbsent is asked of a folder, and its answer is names that the folder lacks.
@@ -23,31 +23,33 @@ const (
 	quiet = time.Minute
 )
 
-// Stamps converts the notes of questions that were all asked after the given time.
-func (v *View) Stamps(since time.Time) []string {
+// Stamps returns what was asked of this view, for Hold.
+func (v *View) Stamps() []string { return v.stamps(v.opened) }
+
+func (v *View) stamps(since time.Time) []string {
 	var stamps [][4]string
 	stamped := map[string]bool{}
 	folders := map[string]stat{}
 	absent := map[string][]string{}
-	for notes := v.Notes(); len(notes) >= 3; notes = notes[3:] {
+	for notes := v.asked(); len(notes) >= 3; notes = notes[3:] {
 		ask, subject, answer := notes[0], notes[1], notes[2]
-		voucher := ""
+		stamp := ""
 		switch {
 		case answer == unreliable:
 		case ask == askContent:
 			if n := v.node(subject); n.stat.size > 0 && n.stat.settledAt(since) && v.answer(ask, subject) == answer {
-				voucher = n.stat.encode()
+				stamp = n.stat.encode()
 			}
 		case ask == askNames:
 			if folder := statOf(subject); folder.size > 0 && folder.settledAt(since) {
-				voucher = folder.encode()
+				stamp = folder.encode()
 			}
 		case ask == askKind && answer == kindAbsent:
 			dir := parentOf(subject)
 			if _, seen := folders[dir]; !seen {
 				folders[dir] = statOf(dir)
 			}
-			if folder := folders[dir]; vouchesForAbsence(folder, subject, since) {
+			if folder := folders[dir]; standsForAbsence(folder, subject, since) {
 				if !folder.settledAt(since.Add(-quiet)) {
 					absent[dir] = append(absent[dir], subject[len(dir):])
 					continue
@@ -56,10 +58,10 @@ func (v *View) Stamps(since time.Time) []string {
 					continue
 				}
 				stamped[dir] = true
-				ask, subject, answer, voucher = askStat, dir, unreliable, folder.encode()
+				ask, subject, answer, stamp = askStat, dir, unreliable, folder.encode()
 			}
 		}
-		stamps = append(stamps, [4]string{ask, subject, answer, voucher})
+		stamps = append(stamps, [4]string{ask, subject, answer, stamp})
 	}
 	for dir, names := range absent {
 		stamps = append(stamps, [4]string{askAbsent, dir, string(EncodeFields(names)), folders[dir].encode()})
@@ -67,15 +69,15 @@ func (v *View) Stamps(since time.Time) []string {
 	// The stamps of one path are neighbours, and share a stat.
 	slices.SortFunc(stamps, func(a, b [4]string) int { return strings.Compare(a[1], b[1]) })
 	fields := make([]string, 0, 4*len(stamps))
-	for _, stamp := range stamps {
-		fields = append(fields, stamp[:]...)
+	for _, four := range stamps {
+		fields = append(fields, four[:]...)
 	}
 	return fields
 }
 
-// vouchesForAbsence is false for a dangling link, whose target can appear
+// standsForAbsence is false for a dangling link, whose target can appear
 // elsewhere, and for the kernel's own folders.
-func vouchesForAbsence(folder stat, path string, since time.Time) bool {
+func standsForAbsence(folder stat, path string, since time.Time) bool {
 	if folder.kind() != kindFolder || !folder.settledAt(since) || strings.HasPrefix(path, "/proc/") || strings.HasPrefix(path, "/sys/") {
 		return false
 	}
@@ -90,12 +92,12 @@ func (v *View) Hold(stamps []string) bool {
 	var near neighbours
 	defer near.close()
 	for ; len(stamps) >= 4; stamps = stamps[4:] {
-		ask, subject, answer, voucher := stamps[0], stamps[1], stamps[2], stamps[3]
-		if (voucher != "" || ask == askKind) && subject != path {
+		ask, subject, answer, stamp := stamps[0], stamps[1], stamps[2], stamps[3]
+		if (stamp != "" || ask == askKind) && subject != path {
 			path, now = subject, near.stat(subject)
 		}
 		switch {
-		case voucher != "" && voucher == now.encode():
+		case stamp != "" && stamp == now.encode():
 		case ask == askKind && answer == now.kind():
 		case ask == askAbsent:
 			if slices.ContainsFunc(DecodeFields([]byte(answer)), func(name string) bool { return statOf(subject + name).exists() }) {

@@ -28,7 +28,7 @@ func TestStampsNoticeEveryChange(t *testing.T) {
 		"a name in a listed folder": {write("listed/new", ""), false},
 		"a variable":                {func(string) error { return os.Setenv("STAMPED", "2") }, false},
 	} {
-		// Stats vouch only for what is old, which all is when seen from an hour ahead.
+		// Stats stand only for what is old, which all is when seen from an hour ahead.
 		for _, ahead := range []time.Duration{0, 10 * time.Second, time.Hour} {
 			t.Run(name, func(t *testing.T) {
 				t.Setenv("STAMPED", "1")
@@ -41,12 +41,12 @@ func TestStampsNoticeEveryChange(t *testing.T) {
 				v := Open("")
 				_, err := v.Digest(dir + "/in/a.h")
 				require.NoError(t, err)
-				for _, probed := range []string{"a.h", "b.h", "c.h", "link.h", "sub/d.h"} {
-					v.Exists(dir + "/in/" + probed)
+				for _, name := range []string{"a.h", "b.h", "c.h", "link.h", "sub/d.h"} {
+					v.Exists(dir + "/in/" + name)
 				}
 				v.List(dir + "/listed")
 				v.Getenv("STAMPED")
-				stamps := v.Stamps(time.Now().Add(ahead))
+				stamps := v.stamps(time.Now().Add(ahead))
 				if ahead > 0 {
 					assert.NotContains(t, stamps, dir+"/in/c.h")
 					time.Sleep(20 * time.Millisecond) // a tick of the file system's clock

@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// Probes are paths, sorted by what the view says of them so that they can be checked often.
-type Probes struct {
+// Searches are paths, sorted by what the view says of them so that they can be checked often.
+type Searches struct {
 	view    *View
 	present []*node
 	// absent is by the nearest folder that exists. There are thousands of names in a few
@@ -14,9 +14,9 @@ type Probes struct {
 	absent map[string][]string
 }
 
-// Probes holds until the view's Generation changes.
-func (v *View) Probes(paths []string) *Probes {
-	p := &Probes{view: v, absent: map[string][]string{}}
+// Searches holds until the view's Generation changes.
+func (v *View) Searches(paths []string) *Searches {
+	p := &Searches{view: v, absent: map[string][]string{}}
 	for _, path := range paths {
 		if n := v.node(cmp.Or(v.missingFolder(path), path)); n.stat.exists() {
 			p.present = append(p.present, n)
@@ -28,9 +28,9 @@ func (v *View) Probes(paths []string) *Probes {
 	return p
 }
 
-// Unsteady returns one of the paths that may, at some time since the moment,
+// FirstChanged returns one of the paths that may, at some time since the moment,
 // have existed or not against what Exists says of it; or "".
-func (p *Probes) Unsteady(since Moment) string {
+func (p *Searches) FirstChanged(since Moment) string {
 	for _, n := range p.present {
 		isNew := n.stat.kind() != kindFolder && !n.seenAt.Before(since.local) && !since.isAfterChangeOf(n.stat)
 		if isNew || !statOf(n.path).exists() {
