@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hipbuild/hipbuild/internal/compiler/hostcc"
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 )
 
 // role is what a word of a command line does.
@@ -91,7 +91,7 @@ func readOption(args []string) (r role, value string, used int) {
 	default:
 		r, value, used = lookUp(arg, next)
 	}
-	if words := args[:min(used, len(args))]; (r == flag || r == linkFlag) && (hostcc.Unmodelled(words) != "" || linkerSpeaks(words)) {
+	if words := args[:min(used, len(args))]; (r == flag || r == linkFlag) && (cmdline.GCC.First(words).Is(cmdline.Uncacheable) || linkerSpeaks(words)) {
 		r = unsupported
 	}
 	return r, value, used

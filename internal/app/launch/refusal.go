@@ -4,7 +4,7 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/hipbuild/hipbuild/internal/compiler/clang"
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/nvcc"
 )
 
@@ -36,14 +36,14 @@ const (
 func asRefusal(err error) *refusal {
 	var own *refusal
 	var byNVCC *nvcc.Refusal
-	var byClang *clang.NotUnderstoodError
+	var byClang *cmdline.CannotSplitError
 	switch {
 	case errors.As(err, &own):
 		return own
 	case errors.As(err, &byNVCC):
 		return &refusal{byNVCC.Reason, byNVCC.Detail}
 	case errors.As(err, &byClang):
-		return &refusal{byClang.Reason, ""}
+		return &refusal{string(byClang.Reason), byClang.Detail}
 	}
 	return nil
 }

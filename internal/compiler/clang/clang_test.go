@@ -5,6 +5,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 )
 
 func TestJobListIsUnquoted(t *testing.T) {
@@ -26,7 +28,7 @@ func TestUnknownJobListsAreRefused(t *testing.T) {
 		{{"clang", "-cc1", "-emit-obj", "-ftime-trace=x", "-o", inWork("a.o"), source}},
 	} {
 		_, err := understand(jobs, source)
-		assert.ErrorAs(t, err, new(*NotUnderstoodError), jobs)
+		assert.ErrorAs(t, err, new(*cmdline.CannotSplitError), jobs)
 	}
 }
 

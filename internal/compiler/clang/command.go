@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/hostcc"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 	"github.com/hipbuild/hipbuild/planner"
@@ -127,14 +128,8 @@ func codegenFlags(c planner.Codegen) (args []string) {
 
 // onlyFor limits flags to one pass. -Xarch takes one argument, so pairs are joined.
 func onlyFor(pass string, flags []string) (args []string) {
-	joiners := map[string]string{"-mllvm": "=", "-Xclang": "=", "-D": "", "-U": "", "-I": "", "-isystem": "", "-include": ""}
-	for i := 0; i < len(flags); i++ {
-		flag := flags[i]
-		if joiner, takesValue := joiners[flag]; takesValue && i+1 < len(flags) {
-			i++
-			flag += joiner + flags[i]
-		}
-		args = append(args, "-Xarch_"+pass, flag)
+	for _, flag := range cmdline.GCC.Parse(flags) {
+		args = append(args, "-Xarch_"+pass, flag.Joined())
 	}
 	return args
 }

@@ -142,7 +142,7 @@ func (d *Driver) compileWithHostCompiler(ctx context.Context, in Invocation) (ru
 }
 
 // CompileCommand builds a command as typed, and also returns the files that any
-// of its passes read, the source first. The error may be a *NotUnderstoodError.
+// of its passes read, the source first. The error may be a *cmdline.CannotSplitError.
 func (d *Driver) CompileCommand(ctx context.Context, in Invocation) (object runner.Artifact, read []string, err error) {
 	plan, err := d.planFor(ctx, in)
 	if err != nil {
@@ -330,7 +330,7 @@ func (d *Driver) CodeObject(ctx context.Context, name string, sources []planner.
 func (d *Driver) singleCodeObject(ctx context.Context, in Invocation, name string) (runner.Artifact, error) {
 	plan, err := d.planFor(ctx, in)
 	if err == nil && (plan.form != finished || len(plan.joins) != 1) {
-		err = notUnderstood("device code that is linked later")
+		err = unknownJobs("device code that is linked later")
 	}
 	if d.stock || d.runsWhole(in.Label, err) {
 		return d.whole(ctx, in.Label, append(in.command(), "--cuda-device-only", "--no-gpu-bundle-output"), filepath.Base(name), nil)

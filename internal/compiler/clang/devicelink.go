@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/hipbuild/hipbuild/internal/binfmt/fatbin"
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 )
 
@@ -68,7 +69,7 @@ func (l *linking) deviceLinkNew(a *runner.Action, jobs []job, made *image) error
 		end = slices.IndexFunc(jobs[0], func(arg string) bool { return strings.HasPrefix(arg, "--linker-path=") })
 	}
 	if end < 0 {
-		return notUnderstood("a device link of an unknown shape")
+		return unknownJobs("a device link of an unknown shape")
 	}
 	options, rest := job(withoutPrefixed(jobs[0][:end], "--should-extract=")), jobs[0][end:]
 	made.wrapper, made.hostTriple, made.compress = options[0], joinedValue(options, "--host-triple="), compressFlags(rest)
@@ -81,7 +82,7 @@ func (l *linking) deviceLinkNew(a *runner.Action, jobs []job, made *image) error
 	}
 	for _, path := range l.mentionedFiles(options) {
 		if a.Reads = append(a.Reads, path); isRelative(path) {
-			return notUnderstood("a device link that names a file by a relative path")
+			return cmdline.CannotSplit(cmdline.UnmodelledFlag, "a device link that names a file by a relative path")
 		}
 	}
 	const holder = "holder.so"
@@ -176,7 +177,7 @@ func (l *linking) deviceLinkOld(a *runner.Action, jobs []job, made *image) error
 	jobs = slices.DeleteFunc(slices.Clone(jobs), func(j job) bool { return slices.Contains(j, "-unbundle") })
 	end := slices.IndexFunc(jobs, func(j job) bool { return j.is("clang-offload-bundler") })
 	if end < 1 || len(jobs[0].inputs()) != 1 || end+1 >= len(jobs) {
-		return notUnderstood("a device link of an unknown shape")
+		return unknownJobs("a device link of an unknown shape")
 	}
 	made.compress = compressFlags(jobs[end])
 	made.hostTriple = valueOf(jobs[end+1], "-triple") + valueOf(jobs[end+1], "-target")
@@ -190,7 +191,7 @@ func (l *linking) deviceLinkOld(a *runner.Action, jobs []job, made *image) error
 		a.Commands = append(a.Commands, j.replaced(inWork(jobs[0].inputs()[0]), names...).renamed(renames).local())
 	}
 	if slices.ContainsFunc(a.Reads, isRelative) {
-		return notUnderstood("a device link that names a file by a relative path")
+		return cmdline.CannotSplit(cmdline.UnmodelledFlag, "a device link that names a file by a relative path")
 	}
 	return nil
 }

@@ -10,7 +10,6 @@ package clang
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -19,6 +18,7 @@ import (
 	"sync"
 
 	"github.com/hipbuild/hipbuild/cache"
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/driver"
 	"github.com/hipbuild/hipbuild/internal/compiler/hostcc"
 	"github.com/hipbuild/hipbuild/internal/compiler/includes"
@@ -54,22 +54,17 @@ func New(r *runner.Runner, tc *toolchain.AMD, stock bool) *Driver {
 	}
 }
 
-// NotUnderstoodError says why a command cannot be split. Nothing has been built; run it whole.
-type NotUnderstoodError struct{ Reason string }
-
-func (e *NotUnderstoodError) Error() string { return "cannot split the command: " + e.Reason }
-
-func notUnderstood(format string, args ...any) error {
-	return &NotUnderstoodError{fmt.Sprintf(format, args...)}
+func unknownJobs(format string, args ...any) error {
+	return cmdline.CannotSplit(cmdline.UnknownJobs, fmt.Sprintf(format, args...))
 }
 
 // runsWhole reports whether err asks for the unsplit driver, and logs why.
 func (d *Driver) runsWhole(label runner.Label, err error) bool {
-	var refusal *NotUnderstoodError
-	if !errors.As(err, &refusal) {
+	cause := cmdline.AsCannotSplit(err)
+	if cause == nil {
 		return false
 	}
-	d.r.Log().Warn("running the driver whole", "subject", label.Subject, "reason", refusal.Reason)
+	d.r.Log().Warn("running the driver whole", "subject", label.Subject, "reason", cause.Error())
 	return true
 }
 

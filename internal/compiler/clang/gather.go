@@ -12,6 +12,7 @@ import (
 
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/binfmt/fatbin"
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/includes"
 	"github.com/hipbuild/hipbuild/internal/compiler/linkinputs"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
@@ -28,15 +29,10 @@ type deviceInput struct {
 }
 
 // namedArchs are a command's --offload-arch values, in their canonical spelling.
-func namedArchs(args []string) (archs []string) {
-	for _, arg := range args {
-		for _, flag := range []string{"--offload-arch=", "--amdgpu-target=", "--cuda-gpu-arch="} {
-			list, found := strings.CutPrefix(arg, flag)
-			for name := range strings.SplitSeq(list, ",") {
-				if target, err := gpu.ParseTarget(name); found && err == nil {
-					archs = append(archs, target.String())
-				}
-			}
+func namedArchs(line cmdline.Line) (archs []string) {
+	for name := range strings.SplitSeq(strings.Join(line.Values(cmdline.Arch), ","), ",") {
+		if target, err := gpu.ParseTarget(name); err == nil {
+			archs = append(archs, target.String())
 		}
 	}
 	return slices.Compact(slices.Sorted(slices.Values(archs)))
@@ -78,26 +74,24 @@ func (l *linking) gatherOwn(ctx context.Context) error {
 // gatherPrebuilt collects the device code in the files that a linker job names,
 // and returns the job with bundles, which no linker reads, swapped for their host's part.
 func (l *linking) gatherPrebuilt(ctx context.Context, host job) (job, error) {
-	host = slices.Clone(host)
-	dirs, _ := linkinputs.Searches(host[1:])
+	line := cmdline.Linker.Parse(host[1:])
 	var consulted runner.Set
 	defer func() { runner.Depend(ctx, consulted) }()
 	whole, static, seen := false, false, map[string]bool{}
-	for i := 1; i < len(host); i++ {
-		path := host[i]
-		name, used := linkinputs.Option(host[i:], "-l", "--library")
-		switch flag := strings.TrimLeft(path, "-"); {
-		case flag == "whole-archive" || flag == "no-whole-archive":
-			whole = flag == "whole-archive"
-		case flag == "Bstatic" || flag == "static" || flag == "Bdynamic":
-			static = flag != "Bdynamic"
-		case slices.Contains([]string{"-o", "-m", "-L", "-z", "-rpath", "-soname", "-dynamic-linker", "-plugin"}, path):
-			i++
-		case used > 0:
-			path, i = l.findLibrary(name, dirs, static, &consulted), i+used-1
+	for i, arg := range line {
+		path := ""
+		switch {
+		case arg.Name == "--whole-archive" || arg.Name == "--no-whole-archive":
+			whole = arg.Name == "--whole-archive"
+		case arg.Name == "-Bstatic" || arg.Name == "-Bdynamic":
+			static = arg.Name == "-Bstatic"
+		case arg.Is(cmdline.Library):
+			path = l.findLibrary(arg.Value, line.Values(cmdline.LibraryDir), static, &consulted)
+		case arg.Is(cmdline.Input):
+			path = arg.Value
 		}
 		view, abs := l.r.Files(), l.r.Abs(path)
-		if path == "" || hasPrefix(path, "-", runner.Work) || linkinputs.IsShared(path) ||
+		if path == "" || hasPrefix(path, runner.Work) || linkinputs.IsShared(path) ||
 			seen[path] || !view.Exists(abs) || view.IsDir(abs) {
 			continue
 		}
@@ -166,7 +160,7 @@ func (l *linking) unpack(found *deviceInput, data []byte, readThin func(string) 
 		byArch := map[string]runner.Artifact{}
 		for _, image := range images {
 			if image.Kind != "hip" {
-				return nil, notUnderstood("offloading other than HIP")
+				return nil, cmdline.CannotSplit(cmdline.UnknownFormat, "offloading other than HIP")
 			}
 			found.form, byArch[image.Arch] = embedded, l.r.Bytes(bytes.Clone(image.Raw))
 		}

@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/driver"
-	"github.com/hipbuild/hipbuild/internal/compiler/hostcc"
 	"github.com/hipbuild/hipbuild/internal/compiler/linkinputs"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 )
@@ -136,19 +136,14 @@ func (d *Driver) Link(ctx context.Context, link driver.Link) (runner.Artifact, e
 
 // LinkCommand links as typed: args are the compiler, flags and inputs, without
 // -o. The offload driver follows from the inputs, as do the archs if none are
-// named. The error may be a *NotUnderstoodError.
+// named. The error may be a *cmdline.CannotSplitError.
 func (d *Driver) LinkCommand(ctx context.Context, label runner.Label, args []string) (file runner.Artifact, consulted runner.Result, err error) {
-	l := &linking{Driver: d, label: label.With(runner.Link, "", ""), flags: args[:1:1], archs: namedArchs(args)}
-	for i := 1; i < len(args); i++ {
-		arg, path := args[i], d.r.Abs(args[i])
-		switch {
-		case i+1 < len(args) && slices.Contains([]string{"-Xlinker", "-Xoffload-linker", "-T", "--config", "-mllvm", "-include"}, arg):
-			l.flags = append(l.flags, arg, args[i+1])
-			i++
-		case arg == "-l":
-			i++
-		case !strings.HasPrefix(arg, "-l") && (strings.HasPrefix(arg, "-") || !d.r.Files().Exists(path) || d.r.Files().IsDir(path)):
-			l.flags = append(l.flags, arg)
+	line := cmdline.GCC.Parse(args[1:])
+	l := &linking{Driver: d, label: label.With(runner.Link, "", ""), flags: args[:1:1], archs: namedArchs(line)}
+	for _, arg := range line.Without(cmdline.Library) {
+		// What is no file is the value of a flag that the table lacks.
+		if path := d.r.Abs(arg.Value); !arg.Is(cmdline.Input) || !d.r.Files().Exists(path) || d.r.Files().IsDir(path) {
+			l.flags = append(l.flags, arg.Text...)
 		}
 	}
 	file, err = l.run(ctx, args, nil)
@@ -185,8 +180,8 @@ func (l *linking) run(ctx context.Context, command, operands []string) (runner.A
 
 // hostJob asks for the link as if no input had device code to link.
 func (l *linking) hostJob(ctx context.Context, command []string) (job, error) {
-	if flag := hostcc.Unmodelled(command[1:]); flag != "" {
-		return nil, notUnderstood("%s", flagName(flag))
+	if err := cmdline.GCC.Parse(command[1:]).Refuse(cmdline.Uncacheable); err != nil {
+		return nil, err
 	}
 	plain := withoutPrefixed(command, "-fgpu-rdc", "--offload-new-driver", "--offload-jobs", "-Wl,--wrapper-jobs", "-foffload-lto")
 	plain = append(plain, "--no-offload-new-driver", "-Qunused-arguments", "-o", inWork(linkedName))
@@ -195,13 +190,9 @@ func (l *linking) hostJob(ctx context.Context, command []string) (job, error) {
 		return nil, err
 	}
 	if len(jobs) != 1 || jobs[0].isCC1() || jobs[0].is(linkerWrapper) || jobs[0].output() != linkedName {
-		return nil, notUnderstood("a link of an unknown shape")
+		return nil, unknownJobs("a link of an unknown shape")
 	}
-	unmodelledOutput := anyHasPrefix(jobs[0], "-Map", "--Map", "--reproduce", "--why-extract", "--out-implib", "--save-temps", "--dependency-file", "--thinlto-")
-	if unmodelledOutput || slices.Contains(jobs[0], "-r") || slices.Contains(jobs[0], "--relocatable") {
-		return nil, notUnderstood("a partial link, or one with more outputs")
-	}
-	return jobs[0], nil
+	return jobs[0], cmdline.Linker.Parse(jobs[0][1:]).Refuse(cmdline.Uncacheable | cmdline.NoObject)
 }
 
 func (l *linking) link(ctx context.Context, host job) (runner.Artifact, error) {
@@ -242,7 +233,7 @@ func (l *linking) hostLinkAction(ctx context.Context, host job) (*runner.Action,
 	for _, arg := range host {
 		if strings.HasPrefix(arg, "-") && strings.Contains(arg, "=") && !hasPrefix(arg, "-soname=", "--soname=") {
 			a.Reads = append(a.Reads, l.mentionedFiles(job{"", arg})...)
-		} else if strings.HasPrefix(arg, "@") && !hasPrefix(arg, runner.Work, runner.Root, runner.Build) {
+		} else if cmdline.Linker.First([]string{arg}).Is(cmdline.ResponseFile) {
 			a.Uncached = true
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/includes"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 	"github.com/hipbuild/hipbuild/internal/sys/files"
@@ -167,17 +168,11 @@ func backEnd(j job) (back job, unknown string) {
 		return nil, "-ffp-contract=fast"
 	}
 	back = job{j[0]}
-	for i := 1; i < len(j)-1; i++ {
-		switch arg := j[i]; {
-		case slices.Contains(frontEndPairs, arg):
-			i++
-		case slices.Contains(survivingPairs, arg):
-			back = append(back, arg, j[i+1])
-			i++
-		case slices.Contains(surviving, arg), hasPrefix(arg, survivingJoined...):
-			back = append(back, arg)
-		case !hasPrefix(arg, frontEndJoined...):
-			return nil, arg
+	for _, arg := range cmdline.CC1.Parse(j[1 : len(j)-1]) {
+		if arg.Is(cmdline.BackEnd) {
+			back = append(back, arg.Text...)
+		} else if !arg.Is(cmdline.FrontEnd) {
+			return nil, arg.Text[0]
 		}
 	}
 	// These warnings would quote bitcode as their source line. As errors they leave the words to the whole pass.

@@ -5,10 +5,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 
-	"github.com/hipbuild/hipbuild/internal/compiler/hostcc"
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 )
 
@@ -64,8 +63,8 @@ func (d *Driver) planFor(ctx context.Context, in Invocation) (*compilePlan, erro
 	get, ok := d.plans.Load(key)
 	if !ok {
 		get, _ = d.plans.LoadOrStore(key, sync.OnceValues(func() (*compilePlan, error) {
-			if flag := hostcc.Unmodelled(in.Args[1:]); flag != "" {
-				return nil, notUnderstood("%s", flagName(flag))
+			if err := cmdline.GCC.Parse(in.Args[1:]).Refuse(cmdline.Uncacheable); err != nil {
+				return nil, err
 			}
 			command := append(slices.Clone(in.Args), "-c", inWork(standIn), "-o", inWork(objectName))
 			jobs, err := d.query(runner.Outside(ctx), in.Label, command, []string{standIn})
@@ -82,11 +81,6 @@ func (d *Driver) planFor(ctx context.Context, in Invocation) (*compilePlan, erro
 	return get.(func() (*compilePlan, error))()
 }
 
-func flagName(flag string) string {
-	name, _, _ := strings.Cut(flag, "=")
-	return name
-}
-
 // understand sorts jobs into a plan, and names their files after their arch
 // alone, so that no job shows what other archs there are.
 func understand(jobs []job, source string) (*compilePlan, error) {
@@ -94,12 +88,12 @@ func understand(jobs []job, source string) (*compilePlan, error) {
 	names := map[string]string{}
 	passOf := map[string]int{} // by the name of its latest file
 	for _, j := range jobs {
-		if at := slices.IndexFunc(j, func(arg string) bool { return hasPrefix(arg, unmodelled...) }); at >= 0 {
-			return nil, notUnderstood("%s", flagName(j[at]))
+		if err := cmdline.CC1.Parse(j[1:]).Refuse(cmdline.Uncacheable); err != nil {
+			return nil, err
 		}
 		old, inputs := j.output(), j.renamed(names).inputs()
 		if !slices.Contains(j.temporaries(), old) {
-			return nil, notUnderstood("%s writes no file", filepath.Base(j[0]))
+			return nil, unknownJobs("%s writes no file", filepath.Base(j[0]))
 		}
 		rename := func(stem string) job {
 			names[old] = stem + filepath.Ext(old)
@@ -113,14 +107,14 @@ func understand(jobs []job, source string) (*compilePlan, error) {
 		case parses && slices.Contains(j, "-fcuda-is-device"):
 			arch := j.targetID()
 			if !hasPrefix(valueOf(j, "-triple"), "amdgcn", "spirv64-amd") {
-				return nil, notUnderstood("a device pass that is not for AMD")
+				return nil, unknownJobs("a device pass that is not for AMD")
 			}
 			plan.passes = append(plan.passes, devicePass{arch: arch, parse: sourceJob{job: rename(arch + ".0")}})
 			passOf[names[old]] = len(plan.passes) - 1
 		case parses && plan.host.job == nil:
 			plan.host.job = rename("host")
 		case slices.Contains(j, source):
-			return nil, notUnderstood("%s reads the source", filepath.Base(j[0]))
+			return nil, unknownJobs("%s reads the source", filepath.Base(j[0]))
 		case continues:
 			p := &plan.passes[pass]
 			p.then = append(p.then, rename(p.arch+"."+strconv.Itoa(len(p.then)+1)))
@@ -134,7 +128,7 @@ func understand(jobs []job, source string) (*compilePlan, error) {
 
 func (p *compilePlan) classify() error {
 	if !slices.Contains(p.host.job, "-emit-obj") && !slices.Contains(p.host.job, "-emit-llvm-bc") {
-		return notUnderstood("no job makes a host object")
+		return unknownJobs("no job makes a host object")
 	}
 	if len(p.passes) == 0 && len(p.joins) == 0 {
 		return nil
@@ -151,7 +145,7 @@ func (p *compilePlan) classify() error {
 		}
 	}
 	if p.form == hostOnly {
-		return notUnderstood("a job list of an unknown shape")
+		return unknownJobs("a job list of an unknown shape")
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 )
 
@@ -53,7 +54,7 @@ func (d *Driver) query(ctx context.Context, label runner.Label, command, standIn
 	}
 	file, answered := result.Files[answer]
 	if !answered {
-		return nil, notUnderstood("the driver refused it")
+		return nil, cmdline.CannotSplit(cmdline.Rejected, "")
 	}
 	data, err := d.r.Read(ctx, file)
 	if err != nil {
@@ -62,7 +63,7 @@ func (d *Driver) query(ctx context.Context, label runner.Label, command, standIn
 	jobs, remarks := parseJobs(string(data))
 	for _, remark := range remarks {
 		if strings.Contains(remark, "error: ") {
-			return nil, notUnderstood("the driver refused it")
+			return nil, cmdline.CannotSplit(cmdline.Rejected, "")
 		}
 		if _, warning, found := strings.Cut(remark, "warning: "); found {
 			d.r.Warn(filepath.Base(command[0]) + ": " + warning)
@@ -102,9 +103,8 @@ func (d *Driver) keyOnEnvironment(a *runner.Action, command []string) {
 	default:
 		a.Uncached = true
 	}
-	a.Uncached = a.Uncached || view.Getenv("CCC_OVERRIDE_OPTIONS") != "" || slices.ContainsFunc(command, func(arg string) bool {
-		isResponseFile := strings.HasPrefix(arg, "@") && !hasPrefix(arg, runner.Work, runner.Root, runner.Build)
-		return isResponseFile || strings.HasPrefix(arg, "-") && (strings.Contains(arg, "=native") || strings.Contains(arg, ",native"))
+	a.Uncached = a.Uncached || view.Getenv("CCC_OVERRIDE_OPTIONS") != "" || slices.ContainsFunc(cmdline.GCC.Parse(command[1:]).Unwrap(cmdline.ToCompiler), func(arg cmdline.Arg) bool {
+		return arg.Is(cmdline.ResponseFile) || arg.IsNative()
 	})
 }
 

@@ -1,10 +1,6 @@
 package clang
 
-import (
-	"strings"
-
-	"github.com/hipbuild/hipbuild/planner"
-)
+import "github.com/hipbuild/hipbuild/planner"
 
 // What differs between versions of clang, as seen on 19 and 22:
 //
@@ -54,44 +50,3 @@ func (d *Driver) wrapperTools() (tools []string) {
 	}
 	return tools
 }
-
-// unmodelled are cc1 flags that read or write files which no action would know of.
-var unmodelled = []string{
-	"-split-dwarf", "-coverage-notes-file", "-coverage-data-file", "-ftime-trace", "-opt-record-file", "-serialize-diagnostic-file",
-	"-stack-usage-file", "-stats-file", "-save-temps", "-dependency-file", "-header-include-file", "-fmodules", "-fmodule-file",
-	"-fprebuilt-module-path", "-fmodule-output", "-ivfsoverlay", "-vfsoverlay", "-fthin-link-bitcode", "-fthinlto-index", "-iprefix", "-iwithprefix",
-	"-iwithsysroot", "-working-directory", "-ftime-report", "-fcoverage-mapping", "-fprofile-instrument-use-path",
-}
-
-// The tables below hold the cc1 flags with which a device pass is known to give
-// the same code when split into front end and back end. Any other keeps it whole.
-var (
-	// frontEndPairs take a value, and mean nothing once there is IR.
-	frontEndPairs = []string{
-		"-D", "-U", "-I", "-isystem", "-iquote", "-idirafter", "-internal-isystem", "-internal-externc-isystem", "-c-isystem", "-cxx-isystem",
-		"-isysroot", "-include", "-imacros", "-include-pch", "-mlink-builtin-bitcode", "-main-file-name", "-x", "-o",
-	}
-	frontEndJoined = []string{"-D", "-U", "-I", "-isystem", "-cuid=", "--embed-dir=", "-fmacro-prefix-map=", "-fcoverage-", "-fpch-"}
-
-	survivingPairs = []string{
-		"-triple", "-aux-triple", "-mrelocation-model", "-pic-level", "-aux-target-cpu", "-aux-target-feature", "-target-cpu", "-target-feature",
-		"-mllvm", "-resource-dir", "-ferror-limit", "-ftemplate-depth", "-fconstexpr-steps", "-fconstexpr-depth", "-ftemplate-backtrace-limit",
-		"-fmacro-backtrace-limit", "-stack-protector", "-stack-protector-buffer-size", "-source-date-epoch",
-	}
-	survivingJoined = []string{
-		"-W", "-O", "-std=", "-flto=", "-mframe-pointer=", "-fvisibility", "-debugger-tuning=", "-fdebug-compilation-dir=", "-fdebug-prefix-map=",
-		"-fgnuc-version=", "-debug-info-kind=", "-dwarf-version=", "-mcode-object-version=", "-ffp-contract=", "-fdenormal-fp-math",
-		"-complex-range=", "--gpu-max-threads-per-block=", "-fgpu-default-stream=", "-ftemplate-", "-fconstexpr-", "-fbracket-depth", "-fdiagnostics-",
-		"-fopenmp-version=", "-fatomic-", "-fno-atomic-", "-pedantic", "-mprintf-kind=", "-ffp-exception-behavior=ignore",
-	}
-	surviving = strings.Fields(`
-		-cc1 -emit-obj -emit-llvm-bc -emit-llvm-uselists -flto-unit -disable-free -clear-ast-before-backend -disable-llvm-verifier
-		-discard-value-names -fhalf-no-semantic-interposition -fno-rounding-math -mconstructor-aliases -fcuda-is-device -fno-threadsafe-statics
-		-fcuda-allow-variadic-functions -fapply-global-visibility-to-externs -fdeprecated-macro -fno-autolink --offload-new-driver
-		-fhip-new-launch-api -fgpu-rdc -fskip-odr-check-in-gmf -fcxx-exceptions -fexceptions -vectorize-loops -vectorize-slp -faddrsig
-		-fdwarf2-cfi-asm -fcolor-diagnostics -w -pthread -fno-rtti -fno-implicit-modules -fsized-deallocation -fwrapv -relaxed-aliasing
-		-munsafe-fp-atomics -ffast-math -ffinite-math-only -menable-no-infs -menable-no-nans -fapprox-func -funsafe-math-optimizations
-		-fno-signed-zeros -mreassociate -freciprocal-math -fgpu-approx-transcendentals -fno-hip-fp32-correctly-rounded-divide-sqrt
-		-fgpu-allow-device-init -fgpu-defer-diag -funroll-loops -ffunction-sections -fdata-sections -fopenmp -mrelax-all -nostdsysteminc
-		-gkey-instructions -gno-column-info -fno-use-cxa-atexit -fno-experimental-relative-c++-abi-vtables -fno-caret-diagnostics`)
-)

@@ -3,13 +3,13 @@ package clang
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 )
 
@@ -33,7 +33,7 @@ func (l *linking) register(ctx context.Context) error {
 	images := make([]image, len(archs))
 	refusals := make([]error, len(archs))
 	err := l.r.Parallel(ctx, len(archs), func(ctx context.Context, i int) (err error) {
-		if images[i], err = l.deviceLink(ctx, archs[i]); errors.As(err, new(*NotUnderstoodError)) {
+		if images[i], err = l.deviceLink(ctx, archs[i]); cmdline.AsCannotSplit(err) != nil {
 			refusals[i], err = err, nil // a failure would halt the build, and so the link that runs whole instead
 		}
 		return err

@@ -3,8 +3,8 @@ package clang
 import (
 	"context"
 	"slices"
-	"strings"
 
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/planner"
 )
 
@@ -28,17 +28,6 @@ func (d *Driver) StockMerge(ctx context.Context, l planner.Link, objects, librar
 }
 
 // deviceLinkFlags keeps the link flags that can bear on device code.
-func deviceLinkFlags(flags []string) (kept []string) {
-	for i := 0; i < len(flags); i++ {
-		switch flag := flags[i]; {
-		case (flag == "-mllvm" || strings.HasPrefix(flag, "-Xoffload-")) && i+1 < len(flags):
-			kept = append(kept, flag, flags[i+1])
-			i++
-		case flag == "-Xlinker":
-			i++
-		case hasPrefix(flag, "-f", "-m", "-O", "-g", "--offload"):
-			kept = append(kept, flag)
-		}
-	}
-	return kept
+func deviceLinkFlags(flags []string) []string {
+	return cmdline.GCC.Parse(flags).With(cmdline.DeviceLink | cmdline.Arch).Words()
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/hipbuild/hipbuild/cache"
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/includes"
 	"github.com/hipbuild/hipbuild/internal/compiler/linkinputs"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
@@ -19,14 +20,15 @@ const depfileName = "host.d"
 const HideWork = "-ffile-prefix-map=" + runner.Work + "=."
 
 func (h *Host) action(label runner.Label, command []string, c *Compiler) *runner.Action {
+	line := cmdline.GCC.Parse(command[1:])
 	a := &runner.Action{
 		Label: label, InProject: true,
 		Salt:  append(h.FolderSalt(command), "host compiler "+c.Identity),
-		Reads: filesNamedBy(command[1:]),
-		Local: slices.ContainsFunc(command, isNative),
+		Reads: filesNamedBy(line),
+		Local: slices.ContainsFunc(line, cmdline.Arg.IsNative),
 	}
-	if flag := Unmodelled(command[1:]); flag != "" {
-		h.r.Log().Info("running uncached", "action", label.ID(), "flag", flag)
+	if flag, found := line.Find(cmdline.Uncacheable); found {
+		h.r.Log().Info("running uncached", "action", label.ID(), "flag", flag.Joined())
 		a.Uncached = true
 	}
 	return a

@@ -18,6 +18,7 @@ import (
 	"github.com/google/shlex"
 
 	"github.com/hipbuild/hipbuild/cache"
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/includes"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 	"github.com/hipbuild/hipbuild/internal/sys/files"
@@ -52,7 +53,7 @@ func (h *Host) Headers() *includes.Tracker { return h.headers }
 
 // Describe asks the program of a command about itself. The answer is remembered between builds.
 func (h *Host) Describe(ctx context.Context, command []string) (*Compiler, error) {
-	probe := h.r.Expand(append([]string{command[0]}, steeringFlags(command[1:])...))
+	probe := h.r.Expand(append([]string{command[0]}, steeringFlags(cmdline.GCC.Parse(command[1:]))...))
 	describe, _ := h.described.LoadOrStore(strings.Join(probe, "\x00"), sync.OnceValues(func() (*Compiler, error) {
 		key := append([]string{"host compiler"}, probe...)
 		if len(probe) > 1 || !filepath.IsAbs(probe[0]) {
@@ -86,7 +87,8 @@ func (p prober) ask(args ...string) (string, error) {
 
 func (p prober) describe() (*Compiler, error) {
 	p.view.EnvironmentDigest() // a wrapper may read any variable
-	if slices.ContainsFunc(p.command, isNative) {
+	line := cmdline.GCC.Parse(p.command[1:])
+	if slices.ContainsFunc(line, cmdline.Arg.IsNative) {
 		_, _ = p.view.ReadFile("/proc/sys/kernel/hostname") // the answer holds for this machine alone
 	}
 	compile, err := p.ask("-v", "-E", "-P", "-x", "c++", os.DevNull)
@@ -104,10 +106,8 @@ func (p prober) describe() (*Compiler, error) {
 
 	drivers := p.existing(append(programsBehind(compile), p.command[0])...)
 	linker := "ld"
-	for _, flag := range p.command {
-		if name, ok := strings.CutPrefix(flag, "-fuse-ld="); ok {
-			linker = "ld." + name
-		}
+	if name := line.Last("-fuse-ld=").Value; name != "" {
+		linker += "." + name
 	}
 	assembler := p.programs("as")
 	c.CompileTools = slices.Concat(drivers, assembler, p.programs("cc1"))
@@ -182,11 +182,7 @@ func linkerArgs(jobs string) (args []string) {
 			continue
 		}
 		words, _ := shlex.Split(line)
-		for _, word := range words {
-			if strings.HasPrefix(word, "-L") || strings.HasPrefix(word, "-l") {
-				args = append(args, word)
-			}
-		}
+		args = append(args, cmdline.Linker.Parse(words).With(cmdline.LibraryDir|cmdline.Library).Words()...)
 	}
 	return args
 }

@@ -5,23 +5,18 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 )
 
 func TestFlagsThatSteerTheCompilerAreProbed(t *testing.T) {
 	args := strings.Fields("-O2 -march=native --sysroot /s -Iinclude -B/b -fuse-ld=gold -mavx2 a.c")
-	assert.Equal(t, strings.Fields("-march=native --sysroot /s -B/b -fuse-ld=gold"), steeringFlags(args))
-}
-
-func TestFlagsWithFilesOfTheirOwnAreUnmodelled(t *testing.T) {
-	for _, flag := range []string{"--coverage", "-gsplit-dwarf", "-fprofile-use=p", "-Wl,-Map=m", "-Wa,-adh=l", "-fopt-info-vec=f"} {
-		assert.Equal(t, flag, Unmodelled([]string{"-O2", flag}))
-	}
-	assert.Empty(t, Unmodelled(strings.Fields("-g -Wl,-z,now -fopt-info-vec -Wall")))
+	assert.Equal(t, strings.Fields("-march=native --sysroot /s -B/b -fuse-ld=gold"), steeringFlags(cmdline.GCC.Parse(args)))
 }
 
 func TestFilesOutsideTheDepfileAreNamed(t *testing.T) {
 	args := strings.Fields("@flags.rsp @@BUILD@/more.rsp @WORK@/a.o @@WORK@/objects.rsp @BUILD@/a.c -fplugin=./p.so -specs=nano.specs")
-	assert.Equal(t, strings.Fields("flags.rsp @BUILD@/more.rsp ./p.so"), filesNamedBy(args))
+	assert.Equal(t, strings.Fields("flags.rsp @BUILD@/more.rsp ./p.so"), filesNamedBy(cmdline.GCC.Parse(args)))
 }
 
 func TestFoldersThatDoNotExistYetAreSearched(t *testing.T) {

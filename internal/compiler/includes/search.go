@@ -3,31 +3,23 @@ package includes
 import (
 	"slices"
 	"strings"
-)
 
-// searchFlags name a folder of headers, in the next argument or joined. Longer names come first.
-var searchFlags = []string{
-	"-internal-externc-isystem", "-internal-isystem", "-stdlib++-isystem", "-isystem-after", "-isystem", "-cxx-isystem", "-c-isystem",
-	"-idirafter", "-iquote", "--embed-dir=", "--include-directory=", "--include-directory", "-I",
-}
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
+)
 
 // SearchDir reads a flag at the start of args that names a folder of headers,
 // and says how many arguments it took.
 func SearchDir(args []string) (dir string, used int) {
-	for _, flag := range searchFlags {
-		if dir, found := strings.CutPrefix(args[0], flag); found && dir != "" {
-			return dir, 1
-		} else if found && len(args) > 1 {
-			return args[1], 2
-		}
+	if a := cmdline.GCC.First(args); a.Is(cmdline.HeaderDir) && !a.Is(cmdline.Incomplete) {
+		return a.Value, len(a.Text)
 	}
 	return "", 0
 }
 
 // SearchDirs returns the folders that a command searches for headers, each once.
 func SearchDirs(args []string) (dirs []string) {
-	for i := range args {
-		if dir, used := SearchDir(args[i:]); used > 0 && !slices.Contains(dirs, dir) {
+	for _, dir := range cmdline.GCC.Parse(args).Unwrap(cmdline.ToCompiler).Values(cmdline.HeaderDir) {
+		if !slices.Contains(dirs, dir) {
 			dirs = append(dirs, dir)
 		}
 	}
@@ -35,20 +27,8 @@ func SearchDirs(args []string) (dirs []string) {
 }
 
 // Forced returns the headers that a command includes before its source.
-func Forced(args []string) (names []string) {
-	for i := 0; i < len(args); i++ {
-		for _, flag := range []string{"-include", "-imacros", "--include", "--imacros"} {
-			name, found := strings.CutPrefix(args[i], flag)
-			if found && name == "" && i+1 < len(args) {
-				names, i = append(names, args[i+1]), i+1
-				break
-			}
-			if found && name != "" && name[0] != '-' { // as -include-pch and --include-directory have
-				names = append(names, strings.TrimPrefix(name, "="))
-			}
-		}
-	}
-	return names
+func Forced(args []string) []string {
+	return cmdline.GCC.Parse(args).Unwrap(cmdline.ToCompiler).Values(cmdline.ForcedHeader)
 }
 
 // Join names a header in a folder as the compiler does: without cleaning, since "link/.." is not ".".

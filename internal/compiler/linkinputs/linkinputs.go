@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/includes"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 )
@@ -75,30 +76,8 @@ func prerequisites(r *runner.Runner, text string) (paths []string) {
 
 // Searches returns the folders of -L and the names of -l.
 func Searches(args []string) (dirs, names []string) {
-	for i := 0; i < len(args); i++ {
-		if dir, used := Option(args[i:], "-L", "--library-path"); used > 0 {
-			dirs, i = append(dirs, dir), i+used-1
-		} else if name, used := Option(args[i:], "-l", "--library"); used > 0 {
-			names, i = append(names, name), i+used-1
-		}
-	}
-	return dirs, names
-}
-
-// Option reads a linker option at the start of args, and says how many arguments it took.
-func Option(args []string, short, long string) (value string, used int) {
-	if args[0] == short || args[0] == long {
-		if len(args) == 1 {
-			return "", 0
-		}
-		return args[1], 2
-	}
-	for _, prefix := range []string{long + "=", short} {
-		if value, ok := strings.CutPrefix(args[0], prefix); ok {
-			return value, 1
-		}
-	}
-	return "", 0
+	line := cmdline.GCC.Parse(args).Unwrap(cmdline.ToLinker)
+	return line.Values(cmdline.LibraryDir), line.Values(cmdline.Library)
 }
 
 // FileNames returns what -lNAME looks for in each folder, in order.

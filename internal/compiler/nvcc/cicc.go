@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hipbuild/hipbuild/internal/compiler/hostcc"
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 )
 
@@ -53,7 +53,7 @@ func (jobs *jobList) hasDeviceDebugInfo() bool {
 
 // hasHostDebugInfo tells whether the line numbers in cicc's stub reach the object.
 func (jobs *jobList) hasHostDebugInfo() bool {
-	return slices.ContainsFunc(jobs.steps, func(st *step) bool { return st.tool == hostCompile && hostcc.DebugInfo(st.args) })
+	return slices.ContainsFunc(jobs.steps, func(st *step) bool { return st.tool == hostCompile && cmdline.GCC.Parse(st.args).DebugInfo() })
 }
 
 // devicePass is one cicc step on its way.

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/hipbuild/hipbuild/internal/binfmt/fatbin"
-	"github.com/hipbuild/hipbuild/internal/compiler/hostcc"
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
 )
@@ -28,7 +28,7 @@ func (jobs *jobList) embedAfterwards() {
 	last := len(jobs.steps) - 1
 	host := jobs.steps[last]
 	at := slices.IndexFunc(host.inputs, func(input stepInput) bool { return jobs.steps[input.from].tool == fatbinary })
-	if at < 0 || !jobs.has(cudafe) || host.tool != hostCompile || hostcc.DebugInfo(host.args) ||
+	if at < 0 || !jobs.has(cudafe) || host.tool != hostCompile || cmdline.GCC.Parse(host.args).DebugInfo() ||
 		slices.ContainsFunc(host.args, func(arg string) bool { return strings.HasPrefix(arg, "-flto") }) {
 		return
 	}

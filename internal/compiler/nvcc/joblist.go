@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hipbuild/hipbuild/internal/compiler/hostcc"
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
 )
@@ -116,8 +116,8 @@ func newStep(args []string) (*step, error) {
 	default:
 		st.tool = hostLink
 	}
-	if flag := hostcc.Unmodelled(args[1:]); flag != "" {
-		return nil, &Refusal{reasonUnmodelled, flag}
+	if arg, found := cmdline.GCC.Parse(args[1:]).Find(cmdline.Uncacheable); found {
+		return nil, &Refusal{reasonUnmodelled, arg.Joined()}
 	}
 	return st, nil
 }

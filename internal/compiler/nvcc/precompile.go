@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hipbuild/hipbuild/internal/compiler/hostcc"
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/includes"
 	"github.com/hipbuild/hipbuild/internal/compiler/pch"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
@@ -123,7 +123,7 @@ func (jobs *jobList) hostCode() (*step, stepInput, bool) {
 // mayPrecompile rules out flags with which the object would tell, and extended
 // lambdas, whose helpers make each source's start its own.
 func (jobs *jobList) mayPrecompile(host *step) bool {
-	return !hostcc.DebugInfo(host.args) && !slices.ContainsFunc(jobs.steps, func(st *step) bool {
+	return !cmdline.GCC.Parse(host.args).DebugInfo() && !slices.ContainsFunc(jobs.steps, func(st *step) bool {
 		return slices.ContainsFunc(st.args, func(arg string) bool {
 			if st == host {
 				return slices.ContainsFunc([]string{"-flto", "-fsanitize", "-frecord-", "-include", "-imacros", "-fplugin"},
