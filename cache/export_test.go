@@ -13,3 +13,6 @@ var (
 
 func (c *Cache) BlobPath(blob Blob) string { return c.local.Path(store.Blobs, blob.Digest) }
 func (c *Cache) EntryPath(key Key) string  { return c.local.Path(store.Entries, key) }
+
+// Unlock does what the death of its process would.
+func (s *Scratch) Unlock() { _ = s.lock.Close() }

@@ -6,7 +6,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -18,8 +17,6 @@ const (
 	remeasureAfter = 24 * time.Hour
 	// An automatic trim frees a tenth more than it must, so that the next build needs none.
 	headroomDivisor = 10
-	// scratchLifetime is longer than any one compile or link.
-	scratchLifetime = 24 * time.Hour
 )
 
 // Amount counts stored things.
@@ -76,7 +73,7 @@ func (c *Cache) autoTrim() error {
 // trim goes down to target if the folder holds more than limit.
 func (c *Cache) trim(limit, target int64) (removed Amount, err error) {
 	c.local.Sweep()
-	c.sweepScratch()
+	sweepScratch(c.ScratchDir())
 	noted := c.local.Ledger().Size
 	items, err := c.local.List()
 	if err != nil || len(items) == 0 && noted == 0 {
@@ -107,18 +104,6 @@ func (c *Cache) trim(limit, target int64) (removed Amount, err error) {
 		err = ledgerErr
 	}
 	return removed, err
-}
-
-// sweepScratch goes by name as well as age, in case the cache folder is
-// someone's home.
-func (c *Cache) sweepScratch() {
-	dir := filepath.Join(c.Dir(), "tmp")
-	names, _ := fs.Glob(os.DirFS(dir), "hipbuild-*")
-	for _, name := range names {
-		if info, err := os.Lstat(filepath.Join(dir, name)); err == nil && time.Since(info.ModTime()) > scratchLifetime {
-			_ = os.RemoveAll(filepath.Join(dir, name))
-		}
-	}
 }
 
 // Clear removes every entry and blob, and sets the counters to zero.

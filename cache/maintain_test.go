@@ -1,8 +1,10 @@
 package cache_test
 
 import (
+	"crypto/rand"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -55,12 +57,25 @@ func TestClearTakesOnlyWhatIsOursAndAbandoned(t *testing.T) {
 			require.NoError(t, os.WriteFile(filepath.Join(u.Dir(), name), nil, 0o666))
 		}
 	}
-	abandoned := []string{"store-v1/partial/killed", "store-v1/locks/killed", "tmp/hipbuild-killed/file"}
-	foreign := []string{"thesis.tex", "tmp/notes", "store-v2/cas/x", "store-v1/cas/README"}
-	live := []string{"store-v1/partial/writing", "tmp/hipbuild-running/file"}
-	create(append(abandoned, foreign...)...)
+	scratch := func(killed bool) string {
+		made, err := cache.NewScratch(u.ScratchDir())
+		require.NoError(t, err)
+		t.Cleanup(made.Remove)
+		if killed {
+			made.Unlock()
+		}
+		return filepath.Join("tmp", filepath.Base(made.Dir), "file")
+	}
+	abandoned := []string{"store-v1/partial/" + rand.Text(), "store-v1/locks/" + keyOf("a").String(), scratch(true)}
+	foreign := []string{
+		"thesis.tex", "tmp/notes", "tmp/hipbuild-notes.txt", "tmp/hipbuild-run-1/lock", "tmp/hipbuild-failed-copy/file",
+		"store-v2/cas/x", "store-v1/cas/README", "store-v1/partial/notes", "store-v1/locks/notes",
+	}
+	live := []string{scratch(false), "store-v1/partial/" + rand.Text()}
+	require.NoError(t, os.CopyFS(filepath.Join(u.Dir(), "tmp/hipbuild-failed-copy"), os.DirFS(filepath.Join(u.Dir(), abandoned[2], ".."))))
+	create(slices.Concat(abandoned, foreign, live[:1])...)
 	age(t, u.Dir(), 48*time.Hour)
-	create(live...)
+	create(live[1])
 
 	removed, err := u.Clear()
 	require.NoError(t, err)
@@ -87,4 +102,39 @@ func TestVerifyRemovesJustTheDamage(t *testing.T) {
 		assert.Equal(t, u.stats().Amount, sound)
 	}
 	assert.True(t, u.hits("sound"))
+}
+
+func TestAKeptFolderReplacesOnlyOurOwn(t *testing.T) {
+	parent := t.TempDir()
+	keep := func(name, file string) string {
+		made, err := cache.NewScratch(parent)
+		require.NoError(t, err)
+		defer made.Remove()
+		require.NoError(t, os.MkdirAll(filepath.Join(made.Dir, "work", file), 0o777))
+		return made.Keep(filepath.Join(made.Dir, "work"), name)
+	}
+	assert.Equal(t, keep("ours", "first"), keep("ours", "second"))
+	assert.NoDirExists(t, filepath.Join(parent, "ours", "first"))
+	require.NoError(t, os.MkdirAll(filepath.Join(parent, "theirs", "notes"), 0o777))
+	assert.DirExists(t, filepath.Join(keep("theirs", "third"), "third"))
+	assert.DirExists(t, filepath.Join(parent, "theirs", "notes"))
+}
+
+// testdata/released was written by this package as it was first released.
+func TestAFolderOfTheFirstReleaseOpensVerifiesAndTrims(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, os.CopyFS(dir, os.DirFS("testdata/released")))
+	u := open(t, cache.Options{Dir: dir})
+	before := u.stats()
+	entry, found := u.Get(keyOf("a"))
+	require.True(t, found)
+	assert.Equal(t, "object\n", u.read(entry.Files[0]))
+	assert.Positive(t, before.Counters["miss"])
+	sound, damaged, err := u.Verify(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, before.Amount, sound)
+	assert.Zero(t, damaged)
+	removed, err := u.Trim(0)
+	require.NoError(t, err)
+	assert.Equal(t, before.Amount, removed)
 }

@@ -290,9 +290,32 @@ func TestAnUntrustedCertificateIsRefused(t *testing.T) {
 }
 
 func TestABadAddressIsRefusedWithoutBeingQuoted(t *testing.T) {
-	for _, address := range []string{"grpc://ci:secret@host", "http://ci:secret@", "http://ci:secret@host:port", "file://secret/x"} {
+	for _, address := range []string{
+		"grpc://ci:secret@host", "http://ci:secret@", "http://ci:secret@host:port", "file://secret/x", "file://ci:secret@/x",
+		"ci:secret@host/hip", "https:/ci:secret@host", "https//ci:secret@host", "https:ci:secret@host", "//ci:secret@host", "://secret@host",
+		"/ci:secret@host", "secret@host", `"https://ci:secret@host"`, `https:\\secret`, "https;//secret", "https//secret", "s3:secret", "s3/secret",
+		"host.example.org/secret", "host:8080/secret", "localhost/secret", "host?key=secret",
+		"https://ci:12/secret@host", "https://ci:12?secret@host", "https://secret#@host", "s3://ci:secret@bucket",
+	} {
 		_, err := cache.Open(cache.Options{Dir: t.TempDir(), Remote: address})
 		require.Error(t, err, address)
 		assert.NotContains(t, err.Error(), "secret")
+	}
+}
+
+func TestAnAddressIsShownWithoutItsSecrets(t *testing.T) {
+	t.Chdir(t.TempDir())
+	here, _ := os.Getwd()
+	for address, want := range map[string]string{
+		" HTTPS://ci:se%2Fcret@host:8443/hip?key=secret\n": "https://host:8443/hip",
+		"https://ci:se@cret@host":                          "https://host",
+		"team/cache":                                       here + "/team/cache",
+		"./host.example.org":                               here + "/host.example.org",
+		"/home/bob@example.org/12:30":                      "/home/bob@example.org/12:30",
+		"file:///team/a%20b":                               "/team/a b",
+	} {
+		got, err := cache.DescribeRemote(address)
+		require.NoError(t, err, address)
+		assert.Equal(t, want, got)
 	}
 }

@@ -113,4 +113,13 @@ func (t *team) fetchBlob(ctx context.Context, w io.Writer, blob Blob) error {
 }
 
 // DescribeRemote checks the address of a remote cache, and returns it without its credentials.
-func DescribeRemote(address string) (string, error) { return remote.Describe(address) }
+func DescribeRemote(address string) (string, error) {
+	parsed, err := remote.ParseAddress(address)
+	if err != nil {
+		return "", err
+	}
+	return parsed.String(), nil
+}
+
+// IsFolder tells whether the address of a remote cache is a path.
+func IsFolder(address string) bool { return remote.IsFolder(address) }

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/hipbuild/hipbuild/cache"
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/sys/diag"
 	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
@@ -16,7 +17,6 @@ var (
 	projectName = lazyregexp.New(`^[^/\\\p{Cc}.][^/\\\p{Cc}]*$`)
 	version     = lazyregexp.New(`^\d+(\.\d+){0,3}$`)
 	slurmTime   = lazyregexp.New(`^(\d+-)?\d+(:\d+){0,2}$|^(?i:unlimited|infinite)$`)
-	url         = lazyregexp.New(`^[A-Za-z][A-Za-z0-9+.-]*://`)
 )
 
 func (r *reader) readProject(root *tomldoc.Node, path string, opts Options) *Project {
@@ -126,8 +126,10 @@ func (r *reader) readCache(n *tomldoc.Node) Cache {
 		Remote:         r.text(n.Field("remote")),
 		RemoteReadOnly: r.boolean(n.Field("remote-read-only")),
 	}
-	if !url.MatchString(c.Remote) {
+	if cache.IsFolder(c.Remote) {
 		c.Remote = r.absolute(n.Field("remote"))
+	} else if _, err := cache.DescribeRemote(c.Remote); err != nil && r.unset == nil {
+		r.fail(n.Field("remote"), "", "%v", err)
 	}
 	if size := n.Field("max-size"); size != nil {
 		var err error

@@ -6,10 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
-	"net/url"
 	"os"
-	"path/filepath"
-	"strings"
 
 	"github.com/hipbuild/hipbuild/cache/internal/store"
 )
@@ -18,52 +15,21 @@ import (
 var ErrNotFound = errors.New("not in the remote cache")
 
 type backend interface {
-	// String names the backend to people, without credentials.
-	String() string
 	get(ctx context.Context, area store.Area, id store.ID) (io.ReadCloser, error)
 	// size answers -1 where the file exists and its size is not known.
 	size(ctx context.Context, area store.Area, id store.ID) (int64, error)
 	put(ctx context.Context, area store.Area, id store.ID, content *io.SectionReader) error
 }
 
-// Describe checks an address, and returns it without credentials.
-func Describe(address string) (string, error) {
-	b, err := newBackend(address)
-	if err != nil {
-		return "", err
+func newBackend(a Address) backend {
+	if a.dir != "" {
+		return folder{store.Open(a.dir)}
 	}
-	return b.String(), nil
-}
-
-// newBackend never quotes address in an error, since it may hold a password.
-func newBackend(address string) (backend, error) {
-	if !strings.Contains(address, "://") {
-		return newFolder(address)
-	}
-	parsed, err := url.Parse(address)
-	switch {
-	case err != nil:
-		return nil, errors.New("the remote cache's address is not a valid URL")
-	case parsed.Scheme == "file" && parsed.Host == "" && parsed.Path != "":
-		return newFolder(parsed.Path)
-	case (parsed.Scheme == "http" || parsed.Scheme == "https") && parsed.Hostname() != "":
-		return newServer(parsed), nil
-	}
-	return nil, errors.New("the remote cache must be a folder, file:///PATH, http://HOST or https://HOST")
+	return newServer(a.url)
 }
 
 // folder is laid out as any cache folder, so the cache commands maintain it.
-type folder struct {
-	dir   string
-	store *store.Store
-}
-
-func newFolder(dir string) (backend, error) {
-	dir, err := filepath.Abs(dir)
-	return folder{dir, store.Open(dir)}, err
-}
-
-func (f folder) String() string { return f.dir }
+type folder struct{ store *store.Store }
 
 func (f folder) get(ctx context.Context, area store.Area, id store.ID) (io.ReadCloser, error) {
 	if _, err := f.size(ctx, area, id); err != nil {

@@ -20,6 +20,7 @@ const (
 // Client is safe for concurrent use. The first failure of a fetch ends its use
 // of the remote cache; that of an upload ends the uploads.
 type Client struct {
+	address  Address
 	backend  backend
 	warn     func(string)
 	warned   sync.Once
@@ -38,12 +39,12 @@ type lane struct {
 }
 
 // New makes no request. warn is called at most once.
-func New(address string, budget time.Duration, warn func(string)) (*Client, error) {
-	backend, err := newBackend(address)
+func New(text string, budget time.Duration, warn func(string)) (*Client, error) {
+	address, err := ParseAddress(text)
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{backend: backend, warn: warn}
+	c := &Client{address: address, backend: newBackend(address), warn: warn}
 	c.fetches = lane{slots: make(chan struct{}, parallelFetches), outcome: "building without it"}
 	c.fetches.alive, c.fetches.stop = context.WithCancelCause(context.Background())
 	c.uploads = lane{slots: make(chan struct{}, parallelUploads), outcome: "uploading no more", background: true}
@@ -55,7 +56,7 @@ func New(address string, budget time.Duration, warn func(string)) (*Client, erro
 }
 
 // String names the remote cache, without credentials.
-func (c *Client) String() string { return c.backend.String() }
+func (c *Client) String() string { return c.address.String() }
 
 // CanFetch is true until a fetch has failed.
 func (c *Client) CanFetch() bool { return c.fetches.alive.Err() == nil }

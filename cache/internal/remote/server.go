@@ -41,10 +41,6 @@ func newServer(address *url.URL) *server {
 	}
 }
 
-func (s *server) String() string {
-	return (&url.URL{Scheme: s.base.Scheme, Host: s.base.Host, Path: s.base.Path}).String()
-}
-
 func (s *server) get(ctx context.Context, area store.Area, id store.ID) (io.ReadCloser, error) {
 	response, err := s.request(ctx, http.MethodGet, area, id, nil)
 	if err != nil {

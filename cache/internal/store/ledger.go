@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 )
 
@@ -62,7 +63,7 @@ func (s *Store) UpdateLedger(change func(*Ledger)) error {
 // overwrite pads JSON to the file's old length. Every launcher updates the
 // ledger, and ext4 answers a rename over a file, or a truncation, with a flush.
 func overwrite(path string, data []byte) error {
-	f, err := os.OpenFile(path, os.O_WRONLY, 0)
+	f, err := os.OpenFile(path, os.O_WRONLY|syscall.O_NOFOLLOW, 0)
 	if err != nil {
 		return err
 	}

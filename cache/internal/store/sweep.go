@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 )
 
@@ -33,7 +34,7 @@ func (s *Store) List() ([]Item, error) {
 			if errors.Is(err, fs.ErrNotExist) {
 				return nil
 			}
-			if err != nil || d.IsDir() {
+			if err != nil || !d.Type().IsRegular() {
 				return err
 			}
 			id, err := hex.DecodeString(d.Name())
@@ -54,13 +55,24 @@ func (s *Store) List() ([]Item, error) {
 
 // Sweep removes the partial files and locks that killed processes left behind.
 func (s *Store) Sweep() {
-	for _, name := range []string{partialDir, lockDir} {
+	for name, isOurs := range map[string]func(string) bool{partialDir: isPartialName, lockDir: isLockName} {
 		dir := filepath.Join(s.dir, name)
 		left, _ := os.ReadDir(dir)
 		for _, d := range left {
-			if info, err := d.Info(); err == nil && time.Since(info.ModTime()) > abandonedAfter {
+			if info, err := d.Info(); err == nil && info.Mode().IsRegular() && isOurs(d.Name()) && time.Since(info.ModTime()) > abandonedAfter {
 				_ = os.Remove(filepath.Join(dir, d.Name()))
 			}
 		}
 	}
+}
+
+// isPartialName knows what rand.Text returns.
+func isPartialName(name string) bool {
+	return len(name) == 26 && strings.Trim(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567") == ""
+}
+
+// isLockName knows the locks of keys. The few with other names are used again.
+func isLockName(name string) bool {
+	id, err := hex.DecodeString(name)
+	return err == nil && len(id) == len(ID{})
 }

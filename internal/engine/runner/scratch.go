@@ -5,12 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
-
-	"github.com/gofrs/flock"
 
 	"github.com/hipbuild/hipbuild/cache"
 )
@@ -19,23 +15,17 @@ import (
 type scratch struct {
 	parents []string // to try in order
 	once    sync.Once
-	dir     atomic.Pointer[string]
+	made    atomic.Pointer[cache.Scratch]
 	err     error
-	lock    *flock.Flock
 	folders atomic.Int64
 }
-
-const (
-	scratchPrefix = "hipbuild-run-"
-	failedPrefix  = "hipbuild-failed-"
-)
 
 func newScratch(o Options) *scratch {
 	fallback := filepath.Join(os.TempDir(), "hipbuild-"+strconv.Itoa(os.Getuid()))
 	if o.StateDir != "" && !o.DryRun {
 		return &scratch{parents: []string{filepath.Join(o.StateDir, "tmp")}}
 	}
-	return &scratch{parents: []string{filepath.Join(o.Cache.Dir(), "tmp"), fallback}}
+	return &scratch{parents: []string{o.Cache.ScratchDir(), fallback}}
 }
 
 func (s *scratch) root() (string, error) {
@@ -50,42 +40,16 @@ func (s *scratch) root() (string, error) {
 	if s.err != nil {
 		return "", s.err
 	}
-	return *s.dir.Load(), nil
+	return s.made.Load().Dir, nil
 }
 
 func (s *scratch) createIn(parent string) error {
-	if err := os.MkdirAll(parent, 0o777); err != nil {
-		return err
-	}
-	sweep(parent)
-	dir, err := os.MkdirTemp(parent, scratchPrefix)
+	made, err := cache.NewScratch(parent)
 	if err != nil {
 		return err
 	}
-	s.lock = flock.New(filepath.Join(dir, "lock"))
-	_, _ = s.lock.TryLock()
-	s.dir.Store(&dir)
-	return os.Mkdir(filepath.Join(dir, "blobs"), 0o777)
-}
-
-// sweep removes what killed builds left, and old folders of failed actions. A
-// free lock alone proves little on a network file system, so age counts too.
-func sweep(parent string) {
-	entries, _ := os.ReadDir(parent)
-	for _, entry := range entries {
-		info, err := entry.Info()
-		if err != nil || time.Since(info.ModTime()) < time.Hour {
-			continue
-		}
-		dir := filepath.Join(parent, entry.Name())
-		if strings.HasPrefix(entry.Name(), scratchPrefix) || strings.HasPrefix(entry.Name(), failedPrefix) {
-			lock := flock.New(filepath.Join(dir, "lock"))
-			if free, _ := lock.TryLock(); free {
-				_ = os.RemoveAll(dir)
-			}
-			_ = lock.Close()
-		}
-	}
+	s.made.Store(made)
+	return os.Mkdir(filepath.Join(made.Dir, "blobs"), 0o777)
 }
 
 func (s *scratch) blobs() (string, error) {
@@ -94,11 +58,11 @@ func (s *scratch) blobs() (string, error) {
 }
 
 func (s *scratch) holds(blob string) bool {
-	dir := s.dir.Load()
-	if dir == nil {
+	made := s.made.Load()
+	if made == nil {
 		return false
 	}
-	_, err := os.Stat(filepath.Join(*dir, "blobs", blob))
+	_, err := os.Stat(filepath.Join(made.Dir, "blobs", blob))
 	return err == nil
 }
 
@@ -113,15 +77,11 @@ func (s *scratch) newFolder() (string, error) {
 
 // keep moves a failed action's folder to where it outlasts the build.
 func (s *scratch) keep(work, id string) string {
-	kept := filepath.Join(filepath.Dir(*s.dir.Load()), failedPrefix+cache.Sum([]byte(id)).String()[:8])
-	_ = os.RemoveAll(kept)
-	_ = os.Rename(work, kept)
-	return kept
+	return s.made.Load().Keep(work, "hipbuild-failed-"+cache.Sum([]byte(id)).String()[:8])
 }
 
 func (s *scratch) remove() {
-	if dir := s.dir.Load(); dir != nil {
-		_ = s.lock.Close()
-		_ = os.RemoveAll(*dir)
+	if made := s.made.Load(); made != nil {
+		made.Remove()
 	}
 }

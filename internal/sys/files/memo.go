@@ -140,10 +140,15 @@ func (m *memo) pruneDaily() {
 	_ = WriteAtomic(marker, nil, 0o666)
 	for _, name := range listNames(m.dir) {
 		path := filepath.Join(m.dir, name)
-		if info, err := os.Stat(path); err == nil && time.Since(info.ModTime()) > memoLifetime {
+		if info, err := os.Stat(path); err == nil && isMemoName(name) && time.Since(info.ModTime()) > memoLifetime {
 			_ = os.Remove(path)
 		}
 	}
+}
+
+// isMemoName knows what fileFor returns.
+func isMemoName(name string) bool {
+	return len(name) == 32 && strings.Trim(name, "0123456789abcdef") == ""
 }
 
 // EncodeFields packs strings of any bytes, each behind its length.

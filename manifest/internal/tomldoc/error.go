@@ -26,7 +26,12 @@ type Error struct {
 // context is how many characters of a long line are shown on each side of the mark.
 const context = 80
 
-var urlCredentials = lazyregexp.New(`://[^/\s"']*@`)
+// credentials finds, as its second group, the user and password or the query of a URL.
+// A remote cache's address may have lost its scheme.
+var credentials = []*lazyregexp.Regexp{
+	lazyregexp.New(`(://|\bremote["']?\s*[=:]\s*["']?(?:\w+://)?)(.*)@`),
+	lazyregexp.New(`((?:://|\bremote["']?\s*=\s*)[^?\s]*\?)([^\s"']+)`),
+}
 
 // Errorf makes an error of bad usage at a span. The zero span means the whole file.
 func (d *Document) Errorf(at Span, hint, format string, args ...any) error {
@@ -45,9 +50,12 @@ func (d *Document) Errorf(at Span, hint, format string, args ...any) error {
 
 // hideCredentials keeps the length of text, so that positions in it stay right.
 func hideCredentials(text string) string {
-	return urlCredentials.ReplaceAllStringFunc(text, func(match string) string {
-		return "://" + strings.Repeat("*", len(match)-len("://@")) + "@"
-	})
+	for _, pattern := range credentials {
+		if at := pattern.FindSubmatchIndex([]byte(text)); at != nil {
+			text = text[:at[4]] + strings.Repeat("*", at[5]-at[4]) + text[at[5]:]
+		}
+	}
+	return text
 }
 
 func (d *Document) lineAround(offset int) (start, end int) {
