@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/hipbuild/hipbuild/gpu"
-	"github.com/hipbuild/hipbuild/internal/compiler/cmakelang"
 	"github.com/hipbuild/hipbuild/internal/compiler/nvcc"
 	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
 	"github.com/hipbuild/hipbuild/manifest"
@@ -21,21 +20,21 @@ var cacheName = lazyregexp.New(`^[A-Za-z0-9_./+-]+$`)
 
 // ArchList is a vendor's archs as projects' own variables take them: "gfx90a;gfx942" or "80;90".
 func ArchList(archs []string) string {
-	var list []string
+	var names []string
 	for _, arch := range archs {
-		if arch = strings.TrimPrefix(strings.TrimPrefix(arch, "sm_"), "compute_"); !slices.Contains(list, arch) {
-			list = append(list, arch)
+		if arch = strings.TrimPrefix(strings.TrimPrefix(arch, "sm_"), "compute_"); !slices.Contains(names, arch) {
+			names = append(names, arch)
 		}
 	}
-	return cmakelang.List(list...)
+	return list(names...)
 }
 
 // Identity changes when a build tree has to be configured afresh.
 func (t Toolchain) Identity() string {
 	if t.Vendor == gpu.AMD {
-		return strings.Join([]string{t.AMD.Compiler, t.AMD.Version, t.AMD.ROCm, t.amdCXX()}, "|")
+		return strings.Join([]string{t.Compiler, t.Version, t.ROCm, t.cxx()}, "|")
 	}
-	return strings.Join([]string{t.NVIDIA.Compiler, t.NVIDIA.Version, t.NVIDIA.HostCompiler}, "|")
+	return strings.Join([]string{t.Compiler, t.Version, t.cxx()}, "|")
 }
 
 func (t Toolchain) settings() []setting {
@@ -43,13 +42,21 @@ func (t Toolchain) settings() []setting {
 	if t.Vendor == gpu.NVIDIA {
 		vendor = t.nvidiaSettings
 	}
-	return append(vendor(),
-		setting{"PROGRAM", t.Program},
-		setting{"COMPILERS", t.Identity()},
-		setting{"HIP_FLAGS", strings.Join(t.compilerFlags(), " ")},
-		setting{"CXX", t.CXX},
-		setting{"RDC", only(t.RDC, "ON")},
-		setting{"DEVICE_LTO", only(t.deviceLTO(), "ON")})
+	return append(vendor(), []setting{
+		{"PROGRAM", t.Program},
+		{"COMPILERS", t.Identity()},
+		{"HIP_COMPILER", t.Compiler},
+		{"CXX_COMPILER", t.cxx()},
+		{"C_COMPILER", cCompilerBeside(t.cxx())},
+		{"ROCM", t.ROCm},
+		{"HIP_INCLUDE", t.HIPInclude},
+		{"HIP_VERSION", t.HIPVersion},
+		{"HIP_FLAGS", strings.Join(t.Flags, " ")},
+		{"HOST_OPTIONS", shellWords(t.HostFlags...)},
+		{"CXX", t.CXX},
+		{"RDC", only(t.RDC, "ON")},
+		{"DEVICE_LTO", only(t.deviceLTO(), "ON")},
+	}...)
 }
 
 // Without RDC the compiler sees the whole device program anyway.
@@ -59,76 +66,51 @@ func only(condition bool, words ...string) string {
 	if !condition {
 		return ""
 	}
-	return cmakelang.Words(words...)
+	return shellWords(words...)
 }
 
-func (t Toolchain) compilerFlags() []string {
-	if t.Vendor == gpu.AMD {
-		return slices.Concat(t.AMD.Flags, t.AMD.ArchFlags(t.GPUs.Archs(gpu.AMD)))
+// cxx is clang on AMD unless the user asks otherwise, since hip::device hands HIP flags to the C++ compiler.
+func (t Toolchain) cxx() string {
+	switch {
+	case t.Vendor == gpu.NVIDIA || t.CXX == "host":
+		return t.HostCompiler
+	case t.CXX == "hip":
+		return t.Compiler
 	}
-	flags := slices.Clone(t.NVIDIA.Flags)
-	if at := slices.Index(flags, "-ccbin"); at >= 0 { // CMake passes the host compiler itself
-		flags = slices.Delete(flags, at, at+2)
-	}
-	return flags
-}
-
-// amdCXX is clang unless the user asks otherwise, since hip::device hands HIP flags to the C++ compiler.
-func (t Toolchain) amdCXX() string {
-	switch t.CXX {
-	case "hip":
-		return t.AMD.Compiler
-	case "host":
-		return t.AMD.HostCompiler
-	}
-	return cmp.Or(t.AMD.HostCompiler, t.AMD.Compiler)
+	return cmp.Or(t.HostCompiler, t.Compiler)
 }
 
 func (t Toolchain) amdSettings() []setting {
 	// Only the new offload driver links RDC with LTO through archives.
 	options := strings.TrimSpace(only(t.RDC, "-fgpu-rdc", "--offload-new-driver") + " " + only(t.deviceLTO(), "-foffload-lto"))
+	var clang int
+	_, _ = fmt.Sscanf(t.Version, "%d.", &clang)
 	runtime := "amdhip64"
-	if t.AMD.LibDir != "" {
-		runtime = filepath.Join(t.AMD.LibDir, "libamdhip64.so")
+	if t.LibDir != "" {
+		runtime = filepath.Join(t.LibDir, "libamdhip64.so")
 	}
 	return []setting{
-		{"ARCHS", cmakelang.List(t.GPUs.Archs(gpu.AMD)...)},
-		{"HIP_COMPILER", t.AMD.Compiler},
-		{"CXX_COMPILER", t.amdCXX()},
-		{"C_COMPILER", cCompilerBeside(t.amdCXX())},
-		{"ROCM", t.AMD.ROCm},
-		{"HIP_INCLUDE", filepath.Join(t.AMD.ROCm, "include")},
-		{"HIP_VERSION", t.AMD.HIPVersion},
-		{"RUNTIME_LIBRARIES", cmakelang.List(runtime)},
-		{"HOST_OPTIONS", cmakelang.Words(t.AMD.HostFlags...)},
+		{"ARCHS", list(t.GPUs.Archs(gpu.AMD)...)},
+		{"RUNTIME_LIBRARIES", list(runtime)},
 		{"GPU_OPTIONS", strings.TrimSpace(options + " " + only(t.LTO.Host, "-flto"))},
 		{"GPU_LINK_OPTIONS", options},
-		{"NEEDS_ANCHOR", only(t.RDC && t.AMD.Major < 22, "ON")},
+		{"NEEDS_ANCHOR", only(t.RDC && clang < 22, "ON")},
 		{"HOST_LTO", only(t.LTO.Host, "Clang")},
 		{"LTO_LINK_OPTIONS", "-flto -fuse-ld=lld"},
 	}
 }
 
 func (t Toolchain) nvidiaSettings() []setting {
-	tc := t.NVIDIA
 	var driver []string
 	// HIP's module and context calls are the GPU driver's.
-	if stubs := filepath.Join(tc.LibDir, "stubs"); exists(filepath.Join(stubs, "libcuda.so")) {
+	if stubs := filepath.Join(t.LibDir, "stubs"); exists(filepath.Join(stubs, "libcuda.so")) {
 		driver = []string{"-L" + stubs, "-Wl,--push-state,--as-needed", "-lcuda", "-Wl,--pop-state"}
 	}
-	runtime := append([]string{filepath.Join(tc.LibDir, "libcudadevrt.a"), filepath.Join(tc.LibDir, "libcudart_static.a"), "rt", "pthread", "dl"}, driver...)
+	runtime := append([]string{filepath.Join(t.LibDir, "libcudadevrt.a"), filepath.Join(t.LibDir, "libcudart_static.a"), "rt", "pthread", "dl"}, driver...)
 	return []setting{
-		{"ARCHS", cmakelang.List(nvcc.CMakeArchs(t.GPUs.Archs(gpu.NVIDIA))...)},
-		{"HIP_COMPILER", tc.Compiler},
-		{"CXX_COMPILER", tc.HostCompiler},
-		{"C_COMPILER", cCompilerBeside(tc.HostCompiler)},
-		// CMake adds ROOT/include to every compile, and /usr/include would break nvcc.
-		{"ROCM", strings.TrimSuffix(tc.HIPInclude, "/include")},
-		{"HIP_INCLUDE", tc.HIPInclude},
-		{"HIP_VERSION", tc.HIPVersion},
-		{"RUNTIME_LIBRARIES", cmakelang.List(runtime...)},
-		{"DRIVER_LIBRARY", cmakelang.Words(driver...)},
-		{"HOST_OPTIONS", cmakelang.Words(tc.HostCFlags...)},
+		{"ARCHS", list(nvcc.CMakeArchs(t.GPUs.Archs(gpu.NVIDIA))...)},
+		{"RUNTIME_LIBRARIES", list(runtime...)},
+		{"DRIVER_LIBRARY", shellWords(driver...)},
 		{"GPU_OPTIONS", only(t.RDC, "-rdc=true")},
 		{"GPU_LINK_OPTIONS", ""},
 		{"HOST_LTO", only(t.LTO.Host, "GNU")},
@@ -141,7 +123,7 @@ func (t Toolchain) archiver() string {
 	if t.Vendor != gpu.AMD {
 		return ""
 	}
-	if prefix := filepath.Join(t.AMD.BinDir, "llvm-"); exists(prefix+"ar") && exists(prefix+"ranlib") {
+	if prefix := filepath.Join(t.BinDir, "llvm-"); exists(prefix+"ar") && exists(prefix+"ranlib") {
 		return prefix
 	}
 	return ""
@@ -171,9 +153,9 @@ func (t Toolchain) writeProfiles(out *bytes.Buffer) {
 		if level == nil && p.Flags == nil {
 			continue
 		}
-		fmt.Fprintf(out, "  if(\"=${HIPBUILD_PROFILE}\" STREQUAL %s)\n", cmakelang.Quote("="+p.Name))
-		fmt.Fprintf(out, set, "    ", "OPTIONS", cmakelang.Quote(cmakelang.Words(p.Flags...)))
-		fmt.Fprintf(out, set, "    ", "LINK_OPTIONS", cmakelang.Quote(cmakelang.Words(planner.RuntimeFlags(p.Flags)...)))
+		fmt.Fprintf(out, "  if(\"=${HIPBUILD_PROFILE}\" STREQUAL %s)\n", quote("="+p.Name))
+		fmt.Fprintf(out, set, "    ", "OPTIONS", quote(shellWords(p.Flags...)))
+		fmt.Fprintf(out, set, "    ", "LINK_OPTIONS", quote(shellWords(planner.RuntimeFlags(p.Flags)...)))
 		for _, language := range []string{"C", "CXX", "HIP", "CUDA"} {
 			flags := level
 			if t.Vendor == gpu.NVIDIA && (language == "HIP" || language == "CUDA") {
@@ -181,7 +163,7 @@ func (t Toolchain) writeProfiles(out *bytes.Buffer) {
 			}
 			if level != nil {
 				fmt.Fprintf(out, "    _hipbuild_offer(CMAKE_%s_FLAGS_%s STRING %s)\n",
-					language, strings.ToUpper(p.CMakeBuildType), cmakelang.Quote(strings.Join(flags, " ")))
+					language, strings.ToUpper(p.CMakeBuildType), quote(strings.Join(flags, " ")))
 			}
 		}
 		out.WriteString("  endif()\n")

@@ -1,11 +1,12 @@
 // Package cmake writes toolchain files that give a CMake project hipbuild's
-// compilers and launcher.
+// compilers and launcher, and the packages through which one finds installed libraries.
 package cmake
 
 import (
 	"bytes"
 	"embed"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -13,23 +14,41 @@ import (
 	"strings"
 
 	"github.com/hipbuild/hipbuild/gpu"
-	"github.com/hipbuild/hipbuild/internal/compiler/cmakelang"
 	"github.com/hipbuild/hipbuild/internal/compiler/deviceheader"
-	"github.com/hipbuild/hipbuild/internal/compiler/toolchain"
 	"github.com/hipbuild/hipbuild/internal/sys/diag"
 	"github.com/hipbuild/hipbuild/internal/sys/files"
 	"github.com/hipbuild/hipbuild/manifest"
 )
 
-//go:embed support
-var support embed.FS
+// Toolchain files carry support, installed packages carry package, and both carry modules.
+//
+//go:embed support package modules
+var scripts embed.FS
+
+func scriptsIn(dirs ...string) map[string][]byte {
+	contents := map[string][]byte{}
+	for _, dir := range dirs {
+		_ = fs.WalkDir(scripts, dir, func(name string, _ fs.DirEntry, _ error) error {
+			if content, err := scripts.ReadFile(name); err == nil {
+				contents[strings.TrimPrefix(name, dir+"/")] = content
+			}
+			return nil
+		})
+	}
+	return contents
+}
 
 // Toolchain is what one vendor's toolchain file says.
 type Toolchain struct {
 	Vendor gpu.Vendor
-	AMD    *toolchain.AMD    // from probe.AMD, if that is the vendor
-	NVIDIA *toolchain.NVIDIA // from probe.NVIDIA, likewise
 	GPUs   gpu.Selection
+
+	Compiler, Version string   // clang or nvcc
+	HostCompiler      string   // may be empty on AMD
+	Flags, HostFlags  []string // that Compiler needs; that let a host source call HIP
+	BinDir, LibDir    string   // of LLVM's tools; of the GPU runtime
+	ROCm, HIPInclude  string
+	HIPVersion        string
 
 	Program  string // the path of hipbuild
 	RDC      bool
@@ -45,21 +64,14 @@ type setting struct{ name, value string }
 // Write puts VENDOR.cmake into dir, with the files that it needs, and returns its path.
 // It leaves alone each file that would not change, so that no build tree reconfigures.
 func (t Toolchain) Write(dir string) (string, error) {
-	tree, err := cmakelang.ReadTree(support, "support")
-	if err != nil {
-		return "", err
-	}
-	modules, err := cmakelang.Modules()
-	if err != nil {
-		return "", err
-	}
-	maps.Copy(tree, modules)
+	tree := scriptsIn("support", "modules")
 	tree[".gitignore"] = []byte("*\n")
 	headers := filepath.Join("include", string(t.Vendor))
 	for name, content := range deviceheader.Files(t.GPUs, t.Vendor) {
 		tree[filepath.Join(headers, name)] = content
 	}
 	name := string(t.Vendor) + ".cmake"
+	var err error
 	if tree[name], err = t.render(filepath.Join(dir, headers)); err != nil {
 		return "", err
 	}
@@ -76,19 +88,18 @@ func (t Toolchain) Write(dir string) (string, error) {
 }
 
 func (t Toolchain) render(headers string) ([]byte, error) {
-	settings := t.settings()
-	if flags := t.compilerFlags(); strings.ContainsAny(strings.Join(flags, ""), " \t\"'\\$#;") {
-		return nil, diag.Usagef("CMake cannot identify a compiler that needs the flags %q; install the toolchain in a folder without spaces, quotes, $ or #", flags)
+	if strings.ContainsAny(strings.Join(t.Flags, ""), " \t\"'\\$#;") {
+		return nil, diag.Usagef("CMake cannot identify a compiler that needs the flags %q; install the toolchain in a folder without spaces, quotes, $ or #", t.Flags)
 	}
 	var out bytes.Buffer
 	out.WriteString("# Written by hipbuild for this machine, format 1. `hipbuild cmake` writes it again.\n")
 	fmt.Fprintf(&out, "set(HIPBUILD_VENDOR %s CACHE INTERNAL \"\")\n", t.Vendor)
-	for _, s := range append(settings, setting{"HEADER_OPTIONS", cmakelang.Words("-isystem", headers)}) {
-		fmt.Fprintf(&out, "set(_HIPBUILD_%s %s CACHE INTERNAL \"\")\n", s.name, cmakelang.Quote(s.value))
+	for _, s := range append(t.settings(), setting{"HEADER_OPTIONS", shellWords("-isystem", headers)}) {
+		fmt.Fprintf(&out, "set(_HIPBUILD_%s %s CACHE INTERNAL \"\")\n", s.name, quote(s.value))
 	}
 	if archiver := t.archiver(); archiver != "" {
-		fmt.Fprintf(&out, "set(CMAKE_AR %s CACHE FILEPATH \"\")\n", cmakelang.Quote(archiver+"ar"))
-		fmt.Fprintf(&out, "set(CMAKE_RANLIB %s CACHE FILEPATH \"\")\n", cmakelang.Quote(archiver+"ranlib"))
+		fmt.Fprintf(&out, "set(CMAKE_AR %s CACHE FILEPATH \"\")\n", quote(archiver+"ar"))
+		fmt.Fprintf(&out, "set(CMAKE_RANLIB %s CACHE FILEPATH \"\")\n", quote(archiver+"ranlib"))
 	}
 	out.WriteString("\nfunction(_hipbuild_offer_options)\n")
 	for _, option := range slices.Backward(t.Options) {
@@ -111,6 +122,6 @@ func writeOffer(out *bytes.Buffer, option string) error {
 	if !hasValue || !cacheName.MatchString(name) || !slices.Contains([]string{"STRING", "BOOL", "PATH", "FILEPATH", "INTERNAL"}, kind) {
 		return diag.Usagef("%q does not set a cache variable; write NAME=VALUE or NAME:TYPE=VALUE", option)
 	}
-	fmt.Fprintf(out, "  _hipbuild_offer(%s %s %s)\n", name, kind, cmakelang.Quote(value))
+	fmt.Fprintf(out, "  _hipbuild_offer(%s %s %s)\n", name, kind, quote(value))
 	return nil
 }

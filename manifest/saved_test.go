@@ -45,32 +45,39 @@ func TestManifestsAsPeopleSaveThem(t *testing.T) {
 	}
 	const gpus, forces = `["mi210", "a100", "lab-apu"]`, `"src/forces/**/*.hip", "src/tables.cpp"`
 	for name, text := range map[string]string{
-		"byte-order mark":       "\ufeff" + clean,
-		"CRLF":                  with("\n", "\r\n"),
-		"CR":                    with("\n", "\r"),
-		"UTF-16LE":              encoded(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)),
-		"UTF-16BE":              encoded(unicode.UTF16(unicode.BigEndian, unicode.UseBOM)),
-		"UTF-16 without a mark": encoded(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)),
-		"UTF-32":                encoded(utf32.UTF32(utf32.LittleEndian, utf32.UseBOM)),
-		"Latin-1 in a comment":  encoded(charmap.Windows1252),
-		"no-break spaces":       with(" = ", "\u00a0=\u00a0"),
-		"product spellings":     with(gpus, `["MI-210", "NVIDIA A100", "lab-apu"]`),
-		"GPUs in one string":    with(gpus, `"AMD Instinct MI210;a100, lab-apu"`),
-		"one source":            with(`["src/gemm.hip"]`, `"src/gemm.hip"`),
-		"flags in one string":   with(`["-Wall", "-Wextra"]`, `"-Wall -Wextra"`),
-		"deps in one string":    with(`["forces", "version"]`, `"forces, version"`),
-		"libs as flags":         with(`["m", "dl"]`, `"-lm -ldl"`),
-		"defines as flags":      with(`"CUTOFF`, `"-DCUTOFF`),
-		"underscores":           with("public-includes", "public_includes"),
-		"capitals":              with(`kind = "code-object"`, `Kind = "Code_Object"`),
-		"number in quotes":      with("nodes = 4", `nodes = "4"`),
-		"bare standard":         with(`"c++20"`, "20"),
-		"backslashes":           with(forces, `"src\forces\**\*.hip", ".\src\tables.cpp"`),
-		"doubled backslashes":   with(forces, `"src\\forces\\**\\*.hip", 'src\tables.cpp'`),
-		"trailing backslash":    with(`["include"]`, `["include\"]`),
-		"backslash in build":    with(`"${build}/gen/*.cpp"`, `"${build}\gen\*.cpp"`),
+		"byte-order mark":      "\ufeff" + clean,
+		"CRLF":                 with("\n", "\r\n"),
+		"CR":                   with("\n", "\r"),
+		"UTF-16LE":             encoded(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)),
+		"UTF-16BE":             encoded(unicode.UTF16(unicode.BigEndian, unicode.UseBOM)),
+		"Latin-1 in a comment": encoded(charmap.Windows1252),
+		"no-break spaces":      with(" = ", "\u00a0=\u00a0"),
+		"product spellings":    with(gpus, `["MI-210", "NVIDIA A100", "lab-apu"]`),
+		"GPUs in one string":   with(gpus, `"AMD Instinct MI210;a100, lab-apu"`),
+		"one source":           with(`["src/gemm.hip"]`, `"src/gemm.hip"`),
+		"flags in one string":  with(`["-Wall", "-Wextra"]`, `"-Wall -Wextra"`),
+		"deps in one string":   with(`["forces", "version"]`, `"forces, version"`),
+		"libs as flags":        with(`["m", "dl"]`, `"-lm -ldl"`),
+		"defines as flags":     with(`"CUTOFF`, `"-DCUTOFF`),
+		"underscores":          with("public-includes", "public_includes"),
+		"capitals":             with(`kind = "code-object"`, `Kind = "Code_Object"`),
+		"number in quotes":     with("nodes = 4", `nodes = "4"`),
+		"bare standard":        with(`"c++20"`, "20"),
+		"backslashes":          with(forces, `"src\forces\**\*.hip", ".\src\tables.cpp"`),
+		"doubled backslashes":  with(forces, `"src\\forces\\**\\*.hip", 'src\tables.cpp'`),
+		"trailing backslash":   with(`["include"]`, `["include\"]`),
+		"backslash in build":   with(`"${build}/gen/*.cpp"`, `"${build}\gen\*.cpp"`),
 	} {
 		t.Run(name, func(t *testing.T) { assert.Equal(t, want, meaning(t, mustLoad(t, dir, text))) })
+	}
+}
+
+func TestOtherEncodingsAreToldToUseUTF8(t *testing.T) {
+	for _, e := range []encoding.Encoding{unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), utf32.UTF32(utf32.LittleEndian, utf32.UseBOM)} {
+		data, err := e.NewEncoder().Bytes([]byte(app))
+		require.NoError(t, err)
+		_, err = parse(FileName, data, Options{})
+		assert.ErrorContains(t, err, "save it as UTF-8")
 	}
 }
 

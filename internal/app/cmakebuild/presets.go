@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/hipbuild/hipbuild/cmake"
@@ -117,8 +118,20 @@ func (b Builder) generator() string {
 func (b Builder) writeToolchain(vendor gpu.Vendor, defines []string) (cmake.Toolchain, string, error) {
 	table, archs := b.table(), b.GPUs.Archs(vendor)
 	t := cmake.Toolchain{
-		Vendor: vendor, AMD: b.AMD, NVIDIA: b.NVIDIA, GPUs: b.GPUs,
-		RDC: table.RDC, LTO: table.LTO, CXX: table.CXX, Profiles: b.usableProfiles(),
+		Vendor: vendor, GPUs: b.GPUs, RDC: table.RDC, LTO: table.LTO, CXX: table.CXX, Profiles: b.usableProfiles(),
+	}
+	if amd, nvidia := b.AMD, b.NVIDIA; vendor == gpu.AMD {
+		t.Compiler, t.Version, t.HostCompiler, t.BinDir, t.LibDir = amd.Compiler, amd.Version, amd.HostCompiler, amd.BinDir, amd.LibDir
+		t.Flags, t.HostFlags = slices.Concat(amd.Flags, amd.ArchFlags(archs)), amd.HostFlags
+		t.ROCm, t.HIPInclude, t.HIPVersion = amd.ROCm, filepath.Join(amd.ROCm, "include"), amd.HIPVersion
+	} else {
+		t.Compiler, t.Version, t.HostCompiler, t.LibDir = nvidia.Compiler, nvidia.Version, nvidia.HostCompiler, nvidia.LibDir
+		t.Flags, t.HostFlags = slices.Clone(nvidia.Flags), nvidia.HostCFlags
+		if at := slices.Index(t.Flags, "-ccbin"); at >= 0 { // CMake passes the host compiler itself
+			t.Flags = slices.Delete(t.Flags, at, at+2)
+		}
+		// CMake adds ROCm/include to every compile, and /usr/include would break nvcc.
+		t.ROCm, t.HIPInclude, t.HIPVersion = strings.TrimSuffix(nvidia.HIPInclude, "/include"), nvidia.HIPInclude, nvidia.HIPVersion
 	}
 	options, err := table.Options(string(vendor), archs, cmake.ArchList(archs))
 	if err != nil {

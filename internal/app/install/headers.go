@@ -12,11 +12,6 @@ import (
 	"github.com/hipbuild/hipbuild/planner"
 )
 
-// vendorHeaders is the folder of the headers that differ between vendors.
-func (in *installer) vendorHeaders(vendor gpu.Vendor) string {
-	return filepath.Join("include", in.packageName()+"-"+string(vendor))
-}
-
 // addHeaders installs the content of a target's public include folders. It
 // returns, as they are, those that lie elsewhere on this machine.
 func (in *installer) addHeaders(t *manifest.Target, vendor gpu.Vendor, lists manifest.Lists) (foreign []string, err error) {
@@ -30,7 +25,7 @@ func (in *installer) addHeaders(t *manifest.Target, vendor gpu.Vendor, lists man
 			theirs, err := t.For(string(other))
 			return err == nil && !slices.Contains(theirs.PublicIncludes, dir)
 		}) {
-			destination = in.vendorHeaders(vendor)
+			destination = in.cmake.VendorHeaders(vendor)
 		}
 		if err := in.addFolder(destination, in.Abs(strings.Replace(dir, manifest.BuildDir, in.BuildDir, 1))); err != nil {
 			return nil, err
@@ -60,5 +55,5 @@ func (in *installer) addFolder(destination, dir string) error {
 
 // addOwnHeaders installs <hipbuild/device.h> and its kin, which public headers may include.
 func (in *installer) addOwnHeaders(vendor gpu.Vendor) error {
-	return in.addFolder(in.vendorHeaders(vendor), in.Abs(planner.IncludeDir(vendor)))
+	return in.addFolder(in.cmake.VendorHeaders(vendor), in.Abs(planner.IncludeDir(vendor)))
 }

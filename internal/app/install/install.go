@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hipbuild/hipbuild/cmake"
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/app/builder"
 	"github.com/hipbuild/hipbuild/internal/app/jit"
@@ -25,7 +26,8 @@ import (
 // installer gathers everything before it writes anything, so that a clash leaves the prefix as it was.
 type installer struct {
 	*workspace.Workspace
-	plan *planner.Plan
+	plan  *planner.Plan
+	cmake cmake.Package
 	// Both are keyed by the path below the prefix.
 	copies  map[string]string
 	written map[string][]byte
@@ -55,7 +57,8 @@ func Run(ctx context.Context, w *workspace.Workspace, prefix string, named []str
 	}
 	defer release()
 
-	in := &installer{Workspace: w, plan: plan, copies: map[string]string{}, written: map[string][]byte{}}
+	in := &installer{Workspace: w, plan: plan, copies: map[string]string{}}
+	in.cmake = cmake.Package{Project: w.Project.Name, Version: w.Project.Version, GPUs: w.GPUs, Libraries: map[gpu.Vendor][]cmake.Library{}}
 	for _, name := range named {
 		if program := report.Program(name); program != "" {
 			if err := in.add(filepath.Join("bin", filepath.Base(program)), program); err != nil {
@@ -105,7 +108,6 @@ func (in *installer) place(vendor gpu.Vendor, file string) string {
 }
 
 func (in *installer) addLibraries(named []string) error {
-	var packaged []gpu.Vendor
 	for _, vendor := range in.GPUs.Vendors() {
 		for _, t := range in.plan.Targets {
 			if t.Vendor != vendor {
@@ -122,16 +124,13 @@ func (in *installer) addLibraries(named []string) error {
 				return err
 			}
 		}
-		libraries, err := in.describeLibraries(vendor, named)
-		if err != nil {
+		var err error
+		if in.cmake.Libraries[vendor], err = in.describeLibraries(vendor, named); err != nil {
 			return err
 		}
-		if len(libraries) > 0 {
-			in.written[in.packageFile(string(vendor))] = in.renderVendor(vendor, libraries)
-			packaged = append(packaged, vendor)
-		}
 	}
-	return in.addPackage(packaged)
+	in.written = in.cmake.Files()
+	return nil
 }
 
 // write replaces each file by rename, so that a program which is running keeps its old one.

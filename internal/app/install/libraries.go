@@ -6,24 +6,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hipbuild/hipbuild/cmake"
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 	"github.com/hipbuild/hipbuild/internal/sys/sharedlibs"
 	"github.com/hipbuild/hipbuild/manifest"
 	"github.com/hipbuild/hipbuild/planner"
 )
-
-// library is what a user of an installed target needs. Relative paths start at the prefix.
-type library struct {
-	name string
-	kind manifest.Kind
-	file string
-	// codegen is set for an archive that leaves its linking to its users.
-	codegen                            planner.Codegen
-	includes, defines, flags, packages []string
-	deps                               []string
-	prebuilt, libDirs, libs, linkFlags []string
-}
 
 func isLibrary(t *manifest.Target) bool {
 	return t != nil && (t.Kind == manifest.Static || t.Kind == manifest.Shared || t.Kind == manifest.Headers)
@@ -62,18 +51,19 @@ func (in *installer) below(vendor gpu.Vendor, names ...string) []*manifest.Targe
 }
 
 // describeLibraries also adds the headers and prebuilt files that the libraries need.
-func (in *installer) describeLibraries(vendor gpu.Vendor, named []string) (libraries []library, err error) {
+func (in *installer) describeLibraries(vendor gpu.Vendor, named []string) (libraries []cmake.Library, err error) {
 	for _, t := range in.below(vendor, named...) {
-		l := library{name: t.Name, kind: t.Kind}
+		l := cmake.Library{Name: t.Name, Kind: t.Kind}
 		for _, visible := range in.below(vendor, t.Name) {
 			lists, _ := visible.For(string(vendor))
 			foreign, err := in.addHeaders(visible, vendor, lists)
 			if err != nil {
 				return nil, err
 			}
-			l.includes, l.packages = append(l.includes, foreign...), append(l.packages, lists.Packages...)
-			l.defines, l.flags = append(l.defines, lists.PublicDefines...), append(l.flags, lists.PublicFlags...)
+			l.Includes, l.Packages = append(l.Includes, foreign...), append(l.Packages, lists.Packages...)
+			l.Defines, l.Flags = append(l.Defines, lists.PublicDefines...), append(l.Flags, lists.PublicFlags...)
 		}
+		l.Defines, l.Flags = slices.DeleteFunc(l.Defines, namesBuildDir), slices.DeleteFunc(l.Flags, namesBuildDir)
 		if err := in.describeLink(&l, t, vendor); err != nil {
 			return nil, err
 		}
@@ -85,18 +75,18 @@ func (in *installer) describeLibraries(vendor gpu.Vendor, named []string) (libra
 	return libraries, err
 }
 
-func (in *installer) describeLink(l *library, t *manifest.Target, vendor gpu.Vendor) error {
+func (in *installer) describeLink(l *cmake.Library, t *manifest.Target, vendor gpu.Vendor) error {
 	if t.Kind == manifest.Headers {
 		lists, _ := t.For(string(vendor))
-		l.deps = slices.DeleteFunc(lists.Deps, func(name string) bool { return !isLibrary(in.Project.Target(name)) })
-		l.codegen.OpenMP = t.OpenMP
+		l.Deps = slices.DeleteFunc(lists.Deps, func(name string) bool { return !isLibrary(in.Project.Target(name)) })
+		l.Codegen.OpenMP = t.OpenMP
 		return in.describePrebuilt(l, vendor, lists.LibDirs, lists.Libs, lists.LinkFlags)
 	}
 	p := in.planned(t.Name, vendor)
-	l.file = in.place(vendor, t.File())
+	l.File = in.place(vendor, t.File())
 	open := t.Kind == manifest.Static && !t.Sealed
-	if l.codegen.OpenMP = p.Link.OpenMP && t.Kind == manifest.Static; open {
-		l.codegen = p.Link.Codegen
+	if l.Codegen.OpenMP = p.Link.OpenMP && t.Kind == manifest.Static; open {
+		l.Codegen = p.Link.Codegen
 	}
 	var libs []string
 	for _, needed := range p.Libraries {
@@ -105,7 +95,7 @@ func (in *installer) describeLink(l *library, t *manifest.Target, vendor gpu.Ven
 		case dep == nil:
 			libs = append(libs, needed.Path)
 		case open || needed.Shared || dep.Sealed || !dep.Link.RDC:
-			l.deps = append(l.deps, dep.Name)
+			l.Deps = append(l.Deps, dep.Name)
 		}
 	}
 	if t.Kind == manifest.Shared {
@@ -115,11 +105,11 @@ func (in *installer) describeLink(l *library, t *manifest.Target, vendor gpu.Ven
 }
 
 // describePrebuilt installs the prebuilt libraries that lie in the project, and names the others as they are.
-func (in *installer) describePrebuilt(l *library, vendor gpu.Vendor, dirs, libs, flags []string) error {
+func (in *installer) describePrebuilt(l *cmake.Library, vendor gpu.Vendor, dirs, libs, flags []string) error {
 	var ownDirs []string
 	for _, dir := range dirs {
 		if filepath.IsAbs(dir) {
-			l.libDirs = append(l.libDirs, dir)
+			l.LibDirs = append(l.LibDirs, dir)
 		} else {
 			ownDirs = append(ownDirs, dir)
 		}
@@ -127,18 +117,18 @@ func (in *installer) describePrebuilt(l *library, vendor gpu.Vendor, dirs, libs,
 	for _, lib := range libs {
 		switch file := in.findPrebuilt(ownDirs, lib); {
 		case file == "":
-			l.libs = append(l.libs, lib)
+			l.Libs = append(l.Libs, lib)
 		case filepath.IsAbs(lib):
-			l.prebuilt = append(l.prebuilt, lib)
+			l.Prebuilt = append(l.Prebuilt, lib)
 		default:
 			name := in.place(vendor, filepath.Join("lib", filepath.Base(file)))
-			l.prebuilt = append(l.prebuilt, name)
+			l.Prebuilt = append(l.Prebuilt, name)
 			if err := in.add(name, file); err != nil {
 				return err
 			}
 		}
 	}
-	l.linkFlags = slices.DeleteFunc(slices.Clone(flags), namesBuildDir)
+	l.LinkFlags = slices.DeleteFunc(slices.Clone(flags), namesBuildDir)
 	return nil
 }
 

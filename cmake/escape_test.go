@@ -1,4 +1,4 @@
-package cmakelang
+package cmake
 
 import (
 	"fmt"
@@ -19,8 +19,8 @@ func TestCMakeReadsEscapedTextBack(t *testing.T) {
 	dir := t.TempDir()
 	script := "cmake_minimum_required(VERSION 3.25)\nproject(x NONE)\n"
 	for i, text := range texts {
-		script += fmt.Sprintf("file(WRITE \"${CMAKE_BINARY_DIR}/quoted%d\" %s)\n", i, Quote(text))
-		script += fmt.Sprintf("file(GENERATE OUTPUT literal%d CONTENT %s)\n", i, Quote("$<1:"+Literal(text)+">"))
+		script += fmt.Sprintf("file(WRITE \"${CMAKE_BINARY_DIR}/quoted%d\" %s)\n", i, quote(text))
+		script += fmt.Sprintf("file(GENERATE OUTPUT literal%d CONTENT %s)\n", i, quote("$<1:"+literal(text)+">"))
 	}
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "CMakeLists.txt"), []byte(script), 0o644))
 	testenv.MustExec(t, exec.Command(testenv.Tool(t, "cmake"), "-S", dir, "-B", dir))
@@ -28,8 +28,8 @@ func TestCMakeReadsEscapedTextBack(t *testing.T) {
 		quoted, err := os.ReadFile(filepath.Join(dir, fmt.Sprint("quoted", i)))
 		require.NoError(t, err)
 		assert.Equal(t, text, string(quoted))
-		literal, err := os.ReadFile(filepath.Join(dir, fmt.Sprint("literal", i)))
+		generated, err := os.ReadFile(filepath.Join(dir, fmt.Sprint("literal", i)))
 		require.NoError(t, err)
-		assert.Equal(t, strings.ReplaceAll(text, ";", `\;`), string(literal), "one item of a list")
+		assert.Equal(t, strings.ReplaceAll(text, ";", `\;`), string(generated), "one item of a list")
 	}
 }
