@@ -60,7 +60,7 @@ func addBuildFlags(command *cobra.Command, options *workspace.Options) {
 	flags.BoolVarP(&options.Display.Quiet, "quiet", "q", false, "show only warnings and errors")
 	flags.BoolVar(&options.Display.Explain, "explain", false, "say why each action runs")
 	flags.BoolVar(&options.Stock, "stock", false, "run each compiler's driver whole, without splitting its jobs")
-	flags.BoolVar(&options.Slurm, "slurm", false, "run the heavy actions as Slurm job steps")
+	flags.BoolVar(&options.Slurm, "slurm", false, "run the heavy actions on the nodes of a Slurm job")
 	flags.StringVar(&options.TraceFile, "trace", "", "write a Chrome trace to `FILE`")
 	flags.StringVar(&options.ReportFile, "report", "", "write an HTML report to `FILE`")
 }

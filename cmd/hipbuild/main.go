@@ -26,7 +26,7 @@ func commandsFor(args []string) []func() *cobra.Command {
 		newInitCommand, newInspectCommand, newInstallCommand, newJITCommand, newLaunchCommand, newManCommand,
 		newPlanCommand, newProbeCommand, newRunCommand, newSchemaCommand, newTestCommand, newTuneCommand,
 		newVerifyCommand,
-		slurmCommand(slurm.ServeCommand, slurm.Serve), slurmCommand(slurm.HoldCommand, slurm.Hold),
+		slurmCommand(slurm.WorkCommand, slurm.Work), slurmCommand(slurm.HoldCommand, slurm.Hold),
 	}
 }
 

@@ -35,10 +35,7 @@ func (w *Workspace) Do(ctx context.Context, signature []string, work func(contex
 	if !w.Options.Slurm {
 		return w.DoLocally(ctx, options, work)
 	}
-	ctx, cluster, err := slurm.Start(ctx, slurm.Config{
-		Request: slurm.Request(w.Project.Slurm), Root: w.Project.Dir, StateDir: filepath.Join(options.StateDir, "slurm"),
-		Warn: w.Progress.Warn, Note: w.Progress.Note,
-	})
+	ctx, cluster, err := slurm.Start(ctx, w.ClusterConfig())
 	if err != nil {
 		return runner.Summary{}, err
 	}
@@ -46,6 +43,14 @@ func (w *Workspace) Do(ctx context.Context, signature []string, work func(contex
 	options.Remote = cluster
 	summary, err := w.DoLocally(ctx, options, work)
 	return summary, cluster.Explain(err)
+}
+
+// ClusterConfig is what --slurm asks for.
+func (w *Workspace) ClusterConfig() slurm.Config {
+	return slurm.Config{
+		Request: slurm.Request(w.Project.Slurm), StateDir: filepath.Join(profileState(w.BuildDir, w.Profile.Name), "slurm"),
+		Warn: w.Progress.Warn, Note: w.Progress.Note,
+	}
 }
 
 func (w *Workspace) RunnerOptions() runner.Options {

@@ -34,11 +34,7 @@ func (r *Runner) admit(ctx context.Context, c *call, ways []*Action, alone bool)
 }
 
 func (r *Runner) inSlot(ctx context.Context, c *call, ways []*Action, wish sched.Request, remote bool) error {
-	scheduler, firstSlot := r.local(), 0
-	if remote {
-		scheduler, firstSlot = r.remote(), scheduler.Jobs()
-	}
-	slot, release, err := scheduler.Acquire(whileWanted(ctx), wish)
+	slot, release, err := r.acquire(whileWanted(ctx), wish, remote)
 	if err != nil {
 		return err
 	}
@@ -54,12 +50,12 @@ func (r *Runner) inSlot(ctx context.Context, c *call, ways []*Action, wish sched
 			return nil
 		}
 	}
-	start, retried := time.Now(), !c.record.Start.IsZero()
-	c.record.Slot, c.record.Start, c.record.Commands = firstSlot+slot, start, ways[0].Commands
+	retried := !c.record.Start.IsZero()
+	c.record.Slot, c.record.Start, c.record.Commands = slot, time.Now(), ways[0].Commands
 	if !retried {
 		whenSure(ctx, func() { r.options.Observer.Started(c.record) })
 	}
-	defer func() { c.record.Duration = time.Since(start) }()
+	defer func() { c.record.Duration = time.Since(c.record.Start) }()
 	for _, way := range ways {
 		err = r.execute(ctx, c, way, remote)
 		if failure := new(Failure); !errors.As(err, &failure) || failure.OutOfMemory {
@@ -199,15 +195,10 @@ func (r *Runner) runJob(ctx context.Context, c *call, job process.Job, remote bo
 		total, err = r.runRemotely(ctx, c, job)
 		return total, len(job.Commands) - 1, err
 	}
-	for i, command := range job.Commands {
+	for _, command := range job.Commands {
 		r.Log().Debug("run", "action", c.ID(), "command", command.Args)
-		outcome, err := process.Run(ctx, command)
-		outcome.PeakMemory = max(outcome.PeakMemory, total.PeakMemory)
-		if total = outcome; err != nil || total.ExitCode != 0 {
-			return total, i, err
-		}
 	}
-	return total, 0, nil
+	return process.RunAll(ctx, job.Commands)
 }
 
 // environment is this process's with changes. Children get no jobserver, as

@@ -4,16 +4,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/hipbuild/hipbuild/cache"
+	"github.com/hipbuild/hipbuild/internal/engine/sched"
+	"github.com/hipbuild/hipbuild/internal/sys/files"
 	"github.com/hipbuild/hipbuild/internal/sys/process"
 )
 
 // worthSending is the remembered time below which an action stays on this
-// machine: a Slurm step costs about a tenth of a second.
-const worthSending = 300 * time.Millisecond
+// machine: sending it costs a few milliseconds, and more on a network file system.
+const worthSending = 50 * time.Millisecond
 
 // errNotElsewhere says that the executor could not run a job.
 var errNotElsewhere = errors.New("could not run on another machine")
@@ -27,10 +31,54 @@ func (r *Runner) goesRemote(c *call, past pastRun) bool {
 	return r.options.Remote != nil && c.Kind.Heavy() && !c.Local && len(c.Commands) > 0 && (past.Duration == 0 || past.Duration >= worthSending)
 }
 
-func (r *Runner) runRemotely(ctx context.Context, c *call, job process.Job) (outcome process.Outcome, err error) {
-	job.Verify = r.digestsOf(c.known)
-	outcome, c.record.Node, err = r.options.Remote.Execute(ctx, job)
+// Admitter hands out this machine's slots, as a sched.Scheduler does.
+type Admitter interface {
+	Acquire(context.Context, sched.Request) (slot int, release func(), err error)
+}
+
+// acquire waits for a slot here or elsewhere. The remote ones are numbered after the local ones.
+func (r *Runner) acquire(ctx context.Context, wish sched.Request, remote bool) (slot int, release func(), err error) {
+	if remote {
+		slot, release, err = r.remote().Acquire(ctx, wish)
+		return r.local().Jobs() + slot, release, err
+	}
+	if admitter, ok := r.options.Remote.(Admitter); ok {
+		if slot, release, err = admitter.Acquire(ctx, wish); err == nil || ctx.Err() != nil {
+			return slot, release, err
+		}
+	}
+	return r.local().Acquire(ctx, wish)
+}
+
+func (r *Runner) runRemotely(ctx context.Context, c *call, job process.Job) (process.Outcome, error) {
+	past := r.history.recall(c.Label, c.Weight)
+	job.Verify, job.Portable, job.Priority, job.Memory = r.digestsOf(c.known), r.isPortable(c), past.Tail, past.PeakMemory
+	outcome, at, err := r.options.Remote.Execute(ctx, job)
+	c.record.Node, c.record.Start = at.Node, c.record.Start.Add(at.Waited)
 	return outcome, notElsewhere(ctx, err)
+}
+
+// isPortable is true of an action that needs only its inputs and the toolchain.
+// What Before writes may hold the private folder's path.
+func (r *Runner) isPortable(c *call) bool {
+	isOurs := func(path string) bool { return !filepath.IsAbs(r.Portable(r.Abs(path))) }
+	return (c.Kind == BackEnd || c.Kind == DeviceLink) && !c.InProject && c.Dir == "" && c.Before == nil && c.Discover == nil &&
+		!slices.ContainsFunc(c.known, func(s Set) bool { return slices.ContainsFunc(s.Read, isOurs) })
+}
+
+// linkToScratch makes path lead to the one copy of a large file that all launchers on a cluster share.
+func (r *Runner) linkToScratch(ctx context.Context, a Artifact, path string) bool {
+	if r.options.ScratchDir == "" {
+		return false
+	}
+	shared := filepath.Join(r.options.ScratchDir, a.Digest.String())
+	unlock, _ := r.options.Cache.Lock(ctx, keyOf("copy", shared))
+	defer unlock()
+	_, err := os.Stat(shared)
+	if err != nil {
+		err = files.Replace(shared, func(temp string) error { return r.fetch(ctx, a.Blob, temp, 0o555) })
+	}
+	return err == nil && os.Symlink(shared, path) == nil
 }
 
 // confirmRemote keeps a node with other headers from poisoning the cache.

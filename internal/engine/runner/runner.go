@@ -24,6 +24,8 @@ type Options struct {
 	// StateDir holds the history, the no-op record and the actions' private
 	// folders. Without it the last two lie in the cache.
 	StateDir string
+	// ScratchDir takes the private folders of a launcher that has a Remote. Its owner removes it.
+	ScratchDir string
 	// HistoryFile keeps the history of a build that has no StateDir.
 	HistoryFile string
 	Cache       *cache.Cache
@@ -36,7 +38,7 @@ type Options struct {
 	DryRun    bool
 	Observer  Observer
 	Log       hclog.Logger
-	Remote    process.Executor
+	Remote    process.Executor // may be an Admitter too
 
 	// Signature is all that the build follows from, besides what it asks of
 	// Files. With it, a build whose answers are all unchanged is skipped.

@@ -22,6 +22,9 @@ type scratch struct {
 
 func newScratch(o Options) *scratch {
 	fallback := filepath.Join(os.TempDir(), "hipbuild-"+strconv.Itoa(os.Getuid()))
+	if o.ScratchDir != "" {
+		return &scratch{parents: []string{o.ScratchDir}}
+	}
 	if o.StateDir != "" && !o.DryRun {
 		return &scratch{parents: []string{filepath.Join(o.StateDir, "tmp")}}
 	}

@@ -1,12 +1,17 @@
 package slurm
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/hipbuild/hipbuild/internal/sys/process"
 )
 
 // Request is what to ask Slurm for.
@@ -18,28 +23,40 @@ type Request struct {
 	Args      []string // further arguments for salloc
 }
 
-// firstSpecialStep starts the IDs of the batch, extern and interactive steps,
-// which hold no CPUs.
-const firstSpecialStep = 0xfffffff0
+// HoldCommand is the hidden subcommand under which this program must call Hold.
+const HoldCommand = "slurm-hold"
+
+// Hold runs under salloc. It reports the job's ID, and keeps the allocation
+// until in ends, which it does however the build ends.
+func Hold(ctx context.Context, in io.Reader, out io.Writer) error {
+	if _, err := fmt.Fprintln(newLines(in, out), os.Getenv("SLURM_JOB_ID")); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		_, _ = io.Copy(io.Discard, in)
+		cancel()
+	}()
+	<-ctx.Done()
+	return nil
+}
+
+var errNotRunning = errors.New("is not running")
 
 type allocation struct {
-	id    string
-	cpus  int
-	nodes []string
-	// occupied is set when this process is itself a step, as under "srun --pty
-	// bash". That step may hold every CPU, so ours must overlap it.
-	occupied bool
-	holder   *client // nil if the allocation is not ours
+	id     string
+	cpus   int
+	nodes  []string
+	holder *client // nil if the allocation is not ours
 }
 
 // allocate adopts the job that this process runs in, or else waits for a new one.
 func allocate(ctx context.Context, request Request, program string) (*allocation, error) {
 	a := &allocation{id: os.Getenv("SLURM_JOB_ID")}
-	if a.id != "" {
-		step, err := strconv.ParseUint(os.Getenv("SLURM_STEP_ID"), 10, 32)
-		a.occupied = err == nil && step < firstSpecialStep
-	} else if err := a.request(ctx, request, program); err != nil {
-		return nil, err
+	if a.id == "" {
+		if err := a.request(ctx, request, program); err != nil {
+			return nil, err
+		}
 	}
 	if err := a.describe(ctx); err != nil {
 		a.release()
@@ -49,19 +66,19 @@ func allocate(ctx context.Context, request Request, program string) (*allocation
 }
 
 func (a *allocation) request(ctx context.Context, request Request, program string) (err error) {
-	if a.holder, err = startClient(append(sallocArgs(request), program, HoldCommand)); err != nil {
+	if a.holder, err = startClient(slices.Concat([]string{"salloc", "--quiet"}, request.flags(), []string{program, HoldCommand})); err != nil {
 		return err
 	}
 	defer context.AfterFunc(ctx, func() { a.holder.stop(0) })()
-	if receive(a.holder.out, &a.id) != nil {
+	if _, err := fmt.Fscanln(newLines(a.holder.out, io.Discard), &a.id); err != nil {
 		return fmt.Errorf("no allocation: %s", a.holder.stop(farewell))
 	}
 	return nil
 }
 
-func sallocArgs(request Request) []string {
+func (request Request) flags() []string {
 	// Without --no-kill, the loss of one node revokes them all.
-	args := []string{"salloc", "--quiet", "--no-kill", "--job-name=hipbuild"}
+	args := []string{"--no-kill", "--job-name=hipbuild"}
 	if request.Partition != "" {
 		args = append(args, "--partition="+request.Partition)
 	}
@@ -110,11 +127,31 @@ func (a *allocation) query(ctx context.Context) ([]string, error) {
 	if i := slices.Index(words, "RUNNING"); i >= 0 && len(words) >= i+3 {
 		return words[i : i+3], nil
 	}
-	return nil, fmt.Errorf("job %s is not running", a.id)
+	return nil, fmt.Errorf("job %s %w", a.id, errNotRunning)
 }
 
 func (a *allocation) release() {
 	if a.holder != nil {
 		a.holder.stop(farewell)
 	}
+}
+
+// ExpectedCPUs says how large the allocation is or will be, without joining the queue if Slurm can tell.
+func (c *Cluster) ExpectedCPUs(ctx context.Context) int {
+	if id := os.Getenv("SLURM_JOB_ID"); id != "" {
+		if a := (&allocation{id: id}); a.describe(ctx) == nil {
+			return a.cpus
+		}
+		return c.Slots()
+	}
+	var said bytes.Buffer
+	trial := slices.Concat([]string{"srun", "--test-only"}, c.config.Request.flags(), []string{"true"})
+	_, _ = process.Run(ctx, process.Command{Args: trial, Env: clientEnvironment(os.Environ()), Stderr: &said})
+	if _, rest, found := strings.Cut(said.String(), " using "); found {
+		var cpus int
+		if _, err := fmt.Sscanf(rest, "%d processors", &cpus); err == nil && cpus > 0 {
+			return cpus
+		}
+	}
+	return c.Slots()
 }

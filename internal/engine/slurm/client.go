@@ -1,7 +1,6 @@
 package slurm
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"fmt"
@@ -27,8 +26,7 @@ const dismissal = syscall.SIGHUP
 // client is a running salloc or srun that this process talks through.
 type client struct {
 	in       io.WriteCloser
-	out      *bufio.Reader
-	outPipe  *os.File
+	out      *os.File
 	cmd      *exec.Cmd
 	exited   chan struct{}
 	complain bytes.Buffer // safe to read once exited
@@ -45,7 +43,7 @@ func startClient(args []string) (*client, error) {
 		return nil, err
 	}
 	defer write.Close()
-	c.cmd.Stdout, c.outPipe, c.out = write, read, bufio.NewReader(read)
+	c.cmd.Stdout, c.out = write, read
 	if c.in, err = c.cmd.StdinPipe(); err != nil {
 		_ = read.Close()
 		return nil, err
@@ -80,7 +78,7 @@ func (c *client) stop(wait time.Duration) string {
 				<-c.exited
 			}
 		}
-		_ = c.outPipe.Close()
+		_ = c.out.Close()
 	})
 	return strings.Join(strings.Fields(strings.ReplaceAll(strings.TrimSpace(c.complain.String()), "\n", "; ")), " ")
 }

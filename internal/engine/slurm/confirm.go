@@ -2,12 +2,9 @@ package slurm
 
 import (
 	"context"
-	"path/filepath"
-	"strings"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/hipbuild/hipbuild/cache"
+	"github.com/hipbuild/hipbuild/internal/sys/process"
 )
 
 // sighting is a file as a node was found to have it.
@@ -16,31 +13,25 @@ type sighting struct {
 	digest     cache.Digest
 }
 
-// Confirm costs a step only for files that node has not shown before, so in
-// practice once a node for the toolchain's headers.
-func (c *Cluster) Confirm(ctx context.Context, node string, files map[string]cache.Digest) error {
+// Confirm asks a node only about the files that it has not shown before.
+func (c *Cluster) Confirm(ctx context.Context, name string, files map[string]cache.Digest) error {
 	unseen := map[string]cache.Digest{}
 	for path, digest := range files {
-		if _, seen := c.confirmed.Load(sighting{node, path, digest}); !seen && !c.isShared(path) {
+		if _, seen := c.confirmed.Load(sighting{name, path, digest}); !seen {
 			unseen[path] = digest
 		}
 	}
 	if len(unseen) == 0 {
 		return nil
 	}
-	if _, err := c.step(ctx, &seat{node}, order{Verify: unseen}); err != nil {
+	if c.ready() != nil || c.nodes[name] == nil {
+		return errNoNodes
+	}
+	if _, err := c.ask(ctx, c.nodes[name], order{Job: process.Job{Verify: unseen}}); err != nil {
 		return err
 	}
 	for path, digest := range unseen {
-		c.confirmed.Store(sighting{node, path, digest}, true)
+		c.confirmed.Store(sighting{name, path, digest}, true)
 	}
 	return nil
-}
-
-// isShared is true of a project's file on the file system that steps have
-// shown to be shared. Checking each source would double the number of steps.
-func (c *Cluster) isShared(path string) bool {
-	var file, state unix.Stat_t
-	return c.config.Root != "" && strings.HasPrefix(filepath.Clean(path), c.config.Root+"/") &&
-		unix.Stat(path, &file) == nil && unix.Stat(c.config.StateDir, &state) == nil && file.Dev == state.Dev
 }

@@ -3,112 +3,100 @@ package slurm
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"sync"
+	"time"
 )
 
 var errNoNodes = errors.New("no usable node is left")
 
-// pool keeps the steps within the allocation's CPUs, as every srun beyond them
-// would poll the controller, and knows which nodes are usable.
-//
-// Slurm places the steps for as long as it can. It cannot where other steps
-// hold the CPUs, or once a node is out: 22.05 then miscounts the job's free
-// CPUs, and a step can wait for ever. From then on the pool pins each step to
-// the emptiest node, overlapping whatever Slurm thinks is there.
+// pool hands out the CPUs of the usable nodes, to the most urgent job first.
 type pool struct {
-	allocation  *allocation
-	slurmPlaces context.Context // ends when pinning starts
-	pin         context.CancelFunc
-
 	mu      sync.Mutex
-	changed chan struct{} // closed and replaced
-	busy    int
-	load    map[string]int // of each usable node
+	nodes   []*node
+	waiting []*claim // by falling priority
 }
 
-func newPool(a *allocation) *pool {
-	p := &pool{allocation: a, changed: make(chan struct{}), load: map[string]int{}}
-	p.slurmPlaces, p.pin = context.WithCancel(context.Background())
-	for _, node := range a.nodes {
-		p.load[node] = 0
-	}
-	if a.occupied {
-		p.pin()
-	}
-	return p
+type claim struct {
+	priority time.Duration
+	portable bool
+	granted  chan *node // gets nil if no node can ever serve it
 }
 
-// seat is a step's place. Its node is empty until Slurm has chosen one.
-type seat struct{ node string }
-
-// take waits for a CPU.
-func (p *pool) take(ctx context.Context) (*seat, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for len(p.load) > 0 && p.busy >= max(1, p.allocation.cpus*len(p.load)/len(p.allocation.nodes)) {
-		changed := p.changed
-		p.mu.Unlock()
-		select {
-		case <-changed:
-		case <-ctx.Done():
+// take waits for a CPU. Only a portable job may get one on a node that does not share the build folder.
+func (p *pool) take(ctx context.Context, priority time.Duration, portable bool) (*node, error) {
+	c := &claim{priority, portable, make(chan *node, 1)}
+	p.change(func() {
+		at := len(p.waiting)
+		for at > 0 && p.waiting[at-1].priority < priority {
+			at--
 		}
-		p.mu.Lock()
-		if ctx.Err() != nil {
-			return nil, ctx.Err()
+		p.waiting = slices.Insert(p.waiting, at, c)
+	})
+	select {
+	case n := <-c.granted:
+		if n == nil {
+			return nil, errNoNodes
+		}
+		return n, nil
+	case <-ctx.Done():
+	}
+	p.change(func() {
+		if at := slices.Index(p.waiting, c); at >= 0 {
+			p.waiting = slices.Delete(p.waiting, at, at+1)
+		} else if n := <-c.granted; n != nil {
+			n.busy--
+		}
+	})
+	return nil, ctx.Err()
+}
+
+func (p *pool) release(n *node) { p.change(func() { n.busy-- }) }
+
+func (p *pool) add(n *node) { p.change(func() { p.nodes = append(p.nodes, n) }) }
+
+// drop takes out the nodes that match, and says whether any was still in and how many are left.
+func (p *pool) drop(matches func(*node) bool) (news bool, left int) {
+	p.change(func() {
+		before := len(p.nodes)
+		p.nodes = slices.DeleteFunc(p.nodes, matches)
+		news, left = len(p.nodes) < before, len(p.nodes)
+	})
+	return news, left
+}
+
+// change makes an edit, and then serves the claims that it can.
+func (p *pool) change(edit func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	edit()
+	full := map[bool]bool{} // by portability
+	p.waiting = slices.DeleteFunc(p.waiting, func(c *claim) bool {
+		if full[c.portable] {
+			return false
+		}
+		best, possible := p.emptiest(c.portable)
+		if full[c.portable] = best == nil && possible; full[c.portable] {
+			return false
+		}
+		if best != nil {
+			best.busy++
+		}
+		c.granted <- best
+		return true
+	})
+}
+
+// emptiest prefers a node that can run nothing but portable jobs.
+func (p *pool) emptiest(portable bool) (best *node, possible bool) {
+	for _, n := range p.nodes {
+		if !n.shares && !portable {
+			continue
+		}
+		possible = true
+		if n.busy < n.cpus && (best == nil || best.shares && !n.shares || best.shares == n.shares && n.busy*best.cpus < best.busy*n.cpus) {
+			best = n
 		}
 	}
-	if len(p.load) == 0 {
-		return nil, errNoNodes
-	}
-	s := &seat{}
-	if p.slurmPlaces.Err() != nil {
-		s.node = slices.MinFunc(slices.Sorted(maps.Keys(p.load)), func(a, b string) int { return p.load[a] - p.load[b] })
-	}
-	p.busy++
-	p.count(s.node, 1)
-	return s, nil
-}
-
-// settle notes where Slurm has put a step.
-func (p *pool) settle(s *seat, node string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if s.node == "" {
-		s.node = node
-		p.count(node, 1)
-	}
-}
-
-func (p *pool) release(s *seat) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.busy--
-	p.count(s.node, -1)
-	p.wake()
-}
-
-func (p *pool) count(node string, steps int) {
-	if _, usable := p.load[node]; usable {
-		p.load[node] += steps
-	}
-}
-
-func (p *pool) wake() {
-	close(p.changed)
-	p.changed = make(chan struct{})
-}
-
-// ban takes nodes out, and says whether any was still in and how many are left.
-func (p *pool) ban(nodes ...string) (news bool, left int) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	before := len(p.load)
-	for _, node := range nodes {
-		delete(p.load, node)
-	}
-	p.pin()
-	p.wake()
-	return len(p.load) < before, len(p.load)
+	return best, possible
 }

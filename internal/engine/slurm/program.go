@@ -9,8 +9,6 @@ import (
 	"github.com/hipbuild/hipbuild/internal/sys/files"
 )
 
-func (c *Cluster) memoDir() string { return filepath.Join(c.config.StateDir, "nodes") }
-
 // shareProgram copies this program to where the nodes can run it. They may
 // lack it, or have another version.
 func shareProgram(dir string) (string, error) {

@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
 
 	"github.com/hipbuild/hipbuild/cache"
 	"github.com/hipbuild/hipbuild/internal/sys/process"
@@ -25,7 +26,7 @@ import (
 
 // TestMain lets the test program stand in for hipbuild under salloc and srun.
 func TestMain(m *testing.M) {
-	roles := map[string]func(context.Context, io.Reader, io.Writer) error{ServeCommand: Serve, HoldCommand: Hold}
+	roles := map[string]func(context.Context, io.Reader, io.Writer) error{WorkCommand: Work, HoldCommand: Hold}
 	role := roles[os.Args[len(os.Args)-1]]
 	if role == nil {
 		os.Exit(m.Run())
@@ -74,10 +75,11 @@ func (f *fixture) script(text string) process.Job {
 
 // persist does as the runner does: it tries again, in a new folder, while that may help.
 func (f *fixture) persist(job func() process.Job) (node string, err error) {
+	var at process.Placement
 	for err = process.ErrRetry; errors.Is(err, process.ErrRetry); {
-		_, node, err = f.Execute(f.ctx, job())
+		_, at, err = f.Execute(f.ctx, job())
 	}
-	return node, err
+	return at.Node, err
 }
 
 // meeting starts n jobs that each wait for the file "go", and returns once all are running.
@@ -124,9 +126,9 @@ func TestOnARealCluster(t *testing.T) {
 			Args: []string{"/bin/sh", "-c", `printf '%s|%s|%s' "$1" "$A" "$SLURM_JOB_ID" >&2`, "sh", "a b\n\xff"},
 			Env:  []string{"A=1"}, Stderr: &stderr,
 		})
-		outcome, node, err := f.Execute(f.ctx, job)
+		outcome, at, err := f.Execute(f.ctx, job)
 		require.NoError(t, err)
-		assert.Equal(t, "n1", node)
+		assert.Equal(t, "n1", at.Node)
 		assert.Positive(t, outcome.PeakMemory)
 		assert.Equal(t, 300000, stdout.Len())
 		assert.Equal(t, "a b\n\xff|1|", stderr.String())
@@ -142,11 +144,31 @@ func TestOnARealCluster(t *testing.T) {
 		assert.Empty(t, f.warnings)
 	})
 
-	run("steps fill every CPU of the allocation", func(t *testing.T) {
+	run("one step a node fills every CPU of the allocation", func(t *testing.T) {
 		f := start(t, all)
+		assert.Equal(t, 6, f.ExpectedCPUs(f.ctx))
+		assert.Equal(t, 3, start(t, Request{Args: []string{"--ntasks=3", "--mem-per-cpu=100"}}).ExpectedCPUs(f.ctx))
+		assert.Empty(t, real.Run("squeue", "--noheader", "--states=pending,running"), "the size is known without a job")
 		assert.Equal(t, 6, f.Slots())
-		assert.Equal(t, everyCPU, f.meeting(6)())
-		assert.NoError(t, f.pool.slurmPlaces.Err(), "Slurm placed them")
+		finish := f.meeting(6)
+		assert.Len(t, strings.Fields(real.Run("squeue", "--noheader", "--steps", "--format=%i")), 3)
+		assert.Equal(t, everyCPU, finish())
+	})
+
+	run("a worker has only the job's CPUs of its node", func(t *testing.T) {
+		f := start(t, Request{Nodes: 2, Args: []string{"--ntasks=3", "--mem-per-cpu=100"}})
+		require.Equal(t, 3, f.Slots())
+		assert.ElementsMatch(t, []int{1, 2}, []int{f.nodes["n1"].cpus, f.nodes["n2"].cpus})
+	})
+
+	run("the jobs of a killed worker run elsewhere", func(t *testing.T) {
+		f := start(t, all)
+		finish := f.meeting(3)
+		_, at, err := f.Execute(f.ctx, f.script("kill -9 $PPID"))
+		require.ErrorIs(t, err, process.ErrRetry)
+		assert.NotContains(t, finish(), at.Node)
+		require.Len(t, f.warnings, 1)
+		assert.Contains(t, f.warnings[0], "not using node "+at.Node+" any more: its worker ended")
 	})
 
 	run("a refused allocation stops the build with Slurm's words", func(t *testing.T) {
@@ -181,6 +203,7 @@ func TestOnARealCluster(t *testing.T) {
 		f := start(t, all)
 		f.Slots()
 		real.Run("scancel", f.allocation.id)
+		testenv.Await(t, "the job ends", func() bool { return real.Run("squeue", "--noheader") == "" })
 		for range 2 {
 			_, err := f.persist(func() process.Job { return f.script("true") })
 			assert.Equal(t, errNoNodes, err)
@@ -189,7 +212,7 @@ func TestOnARealCluster(t *testing.T) {
 		assert.Contains(t, f.warnings[0], "is not running")
 	})
 
-	run("an enclosing job is used, also from a step that holds its CPUs", func(t *testing.T) {
+	run("an enclosing job is used, also beside steps that fill it", func(t *testing.T) {
 		owner := start(t, all)
 		owner.Slots()
 		t.Setenv("SLURM_JOB_ID", owner.allocation.id)
@@ -235,7 +258,38 @@ func TestOnARealCluster(t *testing.T) {
 		}, f.warnings)
 	})
 
-	t.Run("the steps of lost nodes run elsewhere", func(t *testing.T) {
+	run("a node that cannot see the build folder gets the program, and portable jobs with their files", func(t *testing.T) {
+		build := t.TempDir()
+		real.StartNode("n1", t.TempDir(), build)
+		t.Cleanup(func() { real.AwaitIdle(); real.StartNode("n1") })
+		real.StartNode("n2")
+		real.AwaitIdle()
+		f := start(t, Request{Nodes: 2})
+		f.config.StateDir = filepath.Join(build, "slurm")
+		work := filepath.Join(build, "work")
+		require.NoError(t, os.MkdirAll(filepath.Join(work, "sub"), 0o777))
+		input := bytes.Repeat([]byte("\x00\xff\n"), 100_000)
+		require.NoError(t, os.WriteFile(filepath.Join(work, "sub", "in"), input, 0o444))
+		var stdout bytes.Buffer
+		job := process.Job{Work: work, Commands: []process.Command{{
+			Args: []string{"sh", "-c", `cat sub/in "$0" >out && chmod +x out && echo "$0"`, work + "/sub/in"}, Dir: work, Stdout: &stdout,
+		}}}
+		for _, want := range []string{"n2", "n1"} {
+			job.Portable = want == "n1"
+			_, at, err := f.Execute(f.ctx, job)
+			require.NoError(t, err)
+			assert.Equal(t, want, at.Node)
+			out, err := os.ReadFile(filepath.Join(work, "out"))
+			require.NoError(t, err)
+			assert.True(t, bytes.Equal(slices.Concat(input, input), out))
+			assert.NoError(t, unix.Access(filepath.Join(work, "out"), unix.X_OK))
+			require.NoError(t, os.Remove(filepath.Join(work, "out")))
+		}
+		assert.Equal(t, strings.Repeat(work+"/sub/in\n", 2), stdout.String())
+		assert.Equal(t, []string{"slurm: the build folder cannot be seen from n1, so only back ends and device links run there"}, f.warnings)
+	})
+
+	t.Run("the jobs of lost nodes run elsewhere", func(t *testing.T) {
 		f := start(t, all)
 		f.silence = 8 * heartbeat
 		finish := f.meeting(4)
@@ -247,20 +301,36 @@ func TestOnARealCluster(t *testing.T) {
 	})
 }
 
-// BenchmarkStep measures what a step adds to a command that does nothing.
-func BenchmarkStep(b *testing.B) {
+// compilerLike takes the least time that is worth sending, and has as many arguments as a compiler.
+func compilerLike(t testing.TB) process.Job {
+	args := append([]string{"sh", "-c", "exec sleep 0.05"}, slices.Repeat([]string{"-an-option-of-a-compiler"}, 200)...)
+	return process.Job{Work: t.TempDir(), Commands: []process.Command{{Args: args}}}
+}
+
+// BenchmarkAction measures what running on a node adds to a command.
+func BenchmarkAction(b *testing.B) {
 	useCluster(b)
 	f := start(b, Request{})
-	job := f.script("")
+	job := compilerLike(b)
 	f.Slots()
-	var times []time.Duration
+	var here, there []time.Duration
 	for b.Loop() {
 		start := time.Now()
-		_, _, err := f.Execute(f.ctx, job)
+		_, _, err := process.RunAll(f.ctx, job.Commands)
 		require.NoError(b, err)
-		times = append(times, time.Since(start))
+		here, start = append(here, time.Since(start)), time.Now()
+		_, _, err = f.Execute(f.ctx, job)
+		require.NoError(b, err)
+		there = append(there, time.Since(start))
 	}
-	slices.Sort(times)
-	b.ReportMetric(float64(times[0].Milliseconds()), "ms-least")
-	b.ReportMetric(float64(times[len(times)/2].Milliseconds()), "ms-median")
+	var added time.Duration
+	for i := range here {
+		added += there[i] - here[i]
+	}
+	b.ReportMetric(added.Seconds()*1000/float64(len(here)), "ms-added-mean")
+	slices.Sort(here)
+	slices.Sort(there)
+	for name, at := range map[string]int{"ms-added-median": len(here) / 2, "ms-added-p90": len(here) * 9 / 10} {
+		b.ReportMetric((there[at]-here[at]).Seconds()*1000, name)
+	}
 }

@@ -1,0 +1,112 @@
+package slurm
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"net"
+	"os"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/hipbuild/hipbuild/cache"
+	"github.com/hipbuild/hipbuild/internal/engine/sched"
+	"github.com/hipbuild/hipbuild/internal/sys/process"
+)
+
+// Variable tells a launcher which cluster to Join.
+const Variable = "HIPBUILD_SLURM"
+
+// petition is what a launcher asks of the build. One of its parts is set.
+type petition struct {
+	Order *order
+	// Local asks for a slot on this machine, which is held until the call is cancelled.
+	Local *sched.Request
+	Node  string // with Files, for Confirm
+	Files map[string]cache.Digest
+}
+
+type verdict struct {
+	Completion completion
+	Placement  process.Placement
+	Slot       int
+	Error      string
+	Retry      bool
+}
+
+// Share lets the launchers of this user on this machine use the cluster, until
+// stop. It also hands out their local slots, from local, so that hundreds of
+// them wait in one queue and none polls. They need Variable set to address.
+func (c *Cluster) Share(ctx context.Context, local *sched.Scheduler) (address string, stop func(), err error) {
+	// The launchers' private folders go here, since the nodes may not see the cache.
+	if err := os.MkdirAll(c.config.StateDir, 0o777); err != nil {
+		return "", nil, err
+	}
+	scratch, err := os.MkdirTemp(c.config.StateDir, "launchers-")
+	if err != nil {
+		return "", nil, err
+	}
+	// An abstract socket has no length of path to mind, and leaves no file behind.
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: "@hipbuild-" + rand.Text()})
+	if err != nil {
+		return "", nil, errors.Join(err, os.Remove(scratch))
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var serving sync.WaitGroup
+	serving.Go(func() {
+		for {
+			conn, err := listener.AcceptUnix()
+			if err != nil {
+				_ = listener.Close() // so that no launcher waits for an answer
+				return
+			}
+			serving.Go(func() { c.serveLauncher(ctx, conn, local) })
+		}
+	})
+	return listener.Addr().String() + ":" + scratch, func() {
+		cancel()
+		_ = listener.Close()
+		serving.Wait()
+		_ = os.RemoveAll(scratch)
+	}, nil
+}
+
+func (c *Cluster) serveLauncher(ctx context.Context, conn *net.UnixConn, local *sched.Scheduler) {
+	defer conn.Close()
+	if !isOwnUser(conn) {
+		return
+	}
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })() // a stopped launcher must not hold up a reply
+	newAnswerer(conn, func(ctx context.Context, p petition, reply func(verdict)) {
+		var v verdict
+		var err error
+		switch {
+		case p.Order != nil:
+			v.Completion, v.Placement, err = c.dispatch(ctx, *p.Order)
+		case p.Node != "":
+			err = c.Confirm(ctx, p.Node, p.Files)
+		case p.Local != nil:
+			var release func()
+			if v.Slot, release, err = local.Acquire(ctx, *p.Local); err == nil {
+				defer func() { <-ctx.Done(); release() }()
+			}
+		}
+		if err != nil {
+			v.Error, v.Retry = err.Error(), errors.Is(err, process.ErrRetry)
+		}
+		reply(v)
+	}).serve(ctx, conn)
+}
+
+// ownUser is a variable for the test of a stranger.
+var ownUser = os.Geteuid
+
+// isOwnUser asks the kernel who is at the other end.
+func isOwnUser(conn *net.UnixConn) (own bool) {
+	raw, err := conn.SyscallConn()
+	return err == nil && raw.Control(func(fd uintptr) {
+		peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
+		own = err == nil && int(peer.Uid) == ownUser()
+	}) == nil && own
+}
