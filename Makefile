@@ -9,7 +9,7 @@ GO := env go
 # So that --version names the commit, whatever GOFLAGS says.
 STAMP = $(if $(shell git rev-parse HEAD 2>/dev/null),-buildvcs=true)
 
-.PHONY: build install setup demo test lint bench dist clean
+.PHONY: build install setup demo check test race lint bench dist clean
 
 build:
 	$(GO) build $(STAMP) -o bin/hipbuild ./cmd/hipbuild
@@ -25,13 +25,25 @@ demo:
 	@$(MAKE) --no-print-directory build
 	@scripts/demo.sh bin/hipbuild examples/md
 
+# -short leaves out the tests that run compilers and servers.
+check: lint
+	$(GO) test -short $$(go list ./... | grep -v /integration)
+
 # -count=1, as Go's test cache does not see the compilers that tests run.
 test: setup
 	$(GO) test -count=1 -timeout 45m ./...
 
-lint: setup
-	$(GO) vet ./...
-	"$(TOOLCHAINS)/tools/bin/golangci-lint" run
+# The packages that start goroutines, and then real builds by a hipbuild that has the detector.
+race: export CGO_ENABLED := 1
+race: export GORACE := halt_on_error=1 atexit_sleep_ms=0
+race: setup
+	$(GO) test -race -short ./cache/... ./internal/engine/... ./internal/sys/... ./internal/show/ui
+	$(GO) test -race -count=1 -run '^(TestExampleMD|TestMatrixLaunch)$$/^(clang21)$$' ./integration
+
+# The linter includes go vet.
+lint:
+	@scripts/setup.sh lint
+	"$(TOOLCHAINS)/lint/bin/golangci-lint" run
 
 bench: setup
 	$(GO) run ./tools/bench

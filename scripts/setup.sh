@@ -5,14 +5,17 @@ set -euo pipefail
 
 usage() {
   cat >&2 <<'END'
-usage: scripts/setup.sh [--dry-run] demo|test
+usage: scripts/setup.sh [--dry-run] demo|test|lint|ggml
   demo   one compiler for each vendor; an installed ROCm or CUDA serves
   test   every compiler and tool that the tests run
+  lint   the linter
+  ggml   the system that the benchmark builds ggml on
 END
   exit 2
 }
 
-lists=$(cd "$(dirname "$0")" && pwd)/packages
+scripts=$(cd "$(dirname "$0")" && pwd)
+lists=$scripts/packages
 prefixes=${XDG_DATA_HOME:-$HOME/.local/share}/hipbuild/toolchains
 
 say() { echo "setup: $*" >&2; }
@@ -69,10 +72,10 @@ in_prefix() {
   [ -e "$1" ]
 }
 
-# install_conda NAME LIST adds to `unmet` where there is no conda client.
+# install_conda NAME [LIST] adds to `unmet` where there is no conda client.
 install_conda() {
   local prefix=$prefixes/$1 wanted spec complete=true client action=create
-  mapfile -t wanted < <(packages "$2")
+  mapfile -t wanted < <(packages "${2:-$lists/conda-$1.txt}")
   for spec in "${wanted[@]}"; do
     in_prefix "$prefix" "$spec" || complete=false
   done
@@ -89,6 +92,18 @@ install_conda() {
   unmet+=("$1")
 }
 
+# make_system NAME FILE... makes NAME anew if it was not made from these files as they are.
+make_system() {
+  local dir=$prefixes/$1 recipe
+  recipe=$(cat "${@:2}" | cksum)
+  [ "$(cat "$dir/recipe" 2>/dev/null)" != "$recipe" ] || return 0
+  say "making $dir"
+  ! $dry_run || return 0
+  rm -rf "$dir"
+  "$scripts/make-system.sh" "$1" "$dir" >&2
+  echo "$recipe" >"$dir/recipe"
+}
+
 dry_run=false
 if [ "${1:-}" = --dry-run ]; then dry_run=true; shift; fi
 [ $# = 1 ] || usage
@@ -100,16 +115,26 @@ demo)
     install_debian "$lists/debian-base.txt"
   else
     install_debian "$lists"/debian-{base,amd}.txt
-    install_conda rocm-device-libs "$lists/conda-rocm-device-libs.txt"
+    install_conda rocm-device-libs
   fi
-  have_cuda || install_conda cuda-12 "$lists/conda-cuda-12.txt"
+  have_cuda || install_conda cuda-12
   ;;
 test)
   install_debian "$lists"/debian-*.txt
-  for list in "$lists"/conda-*.txt; do
-    name=${list##*/conda-}
-    install_conda "${name%.txt}" "$list"
+  for name in tools cuda-12 cuda-13 rocm-device-libs bazel clang-18; do
+    install_conda "$name"
   done
+  if [ ${#unmet[@]} = 0 ]; then
+    make_system servers "$lists/servers.txt"
+    make_system debian-sid "$lists/sid.txt"
+    make_system therock "$lists/sid.txt" "$scripts/make-system.sh"
+    make_system opt-rocm "$lists"/{sid,conda-clang-18}.txt "$scripts/make-system.sh"
+  fi
+  ;;
+lint) install_conda lint ;;
+ggml)
+  install_conda tools
+  make_system sid-blas "$lists"/sid{,-blas}.txt
   ;;
 *) usage ;;
 esac

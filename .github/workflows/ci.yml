@@ -14,7 +14,7 @@ jobs:
     timeout-minutes: 45
     container:
       image: golang:1.26-bookworm
-      # The tests run their Slurm cluster in namespaces of its own.
+      # The tests run their Slurm cluster and their ROCm systems in namespaces.
       options: --init --privileged
     steps:
       - uses: actions/checkout@v4

@@ -1,12 +1,15 @@
 // Package testenv serves tests that run hipbuild and real compilers. It fails
-// a test whose tool is missing, and never skips one.
+// a test whose tool is missing, and skips one only under -short.
 package testenv
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"testing"
 
@@ -33,13 +36,27 @@ func runSuite(m *testing.M) error {
 	if err := os.Setenv(suiteVariable, dir); err != nil {
 		return err
 	}
-	build := exec.Command("go", "build", "-buildvcs=false", "-o", filepath.Join(dir, "bin", "hipbuild"), "./cmd/hipbuild")
+	if flag.Parse(); !testing.Short() {
+		if err := buildBinary(filepath.Join(dir, "bin", "hipbuild")); err != nil {
+			return err
+		}
+	}
+	m.Run() // the testing package exits with its result
+	return nil
+}
+
+// buildBinary gives hipbuild the race detector if the tests have it.
+func buildBinary(path string) error {
+	race, cgo := "-race=false", "CGO_ENABLED=0"
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		race, cgo = "-race", "CGO_ENABLED=1"
+	}
+	build := exec.Command("go", "build", race, "-buildvcs=false", "-o", path, "./cmd/hipbuild")
 	build.Dir = Repository()
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	build.Env = append(os.Environ(), cgo)
 	if out, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("building hipbuild: %w\n%s", err, out)
 	}
-	m.Run() // the testing package exits with its result
 	return nil
 }
 
@@ -76,7 +93,10 @@ var repositoryRoot = func() string {
 }()
 
 // Binary is the hipbuild under test.
-func Binary(t testing.TB) string { return filepath.Join(suiteDir(t), "bin", "hipbuild") }
+func Binary(t testing.TB) string {
+	needsTools(t)
+	return filepath.Join(suiteDir(t), "bin", "hipbuild")
+}
 
 func suiteDir(t testing.TB) string {
 	t.Helper()

@@ -24,7 +24,8 @@ type Project struct {
 	Env   []string // NAME=VALUE, on top of the test's environment
 
 	t          testing.TB
-	toolchains string // what options add to the manifest
+	toolchains string   // what options add to the manifest
+	enter      []string // precedes each command
 }
 
 // Option changes a new project before its files are written.
@@ -160,7 +161,9 @@ func (p *Project) Remove(name string) {
 
 // Command prepares a program to run in the project, with its cache, and with hipbuild on PATH.
 func (p *Project) Command(program string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(p.t.Context(), program, args...)
+	needsTools(p.t)
+	words := slices.Concat(p.enter, []string{program}, args)
+	cmd := exec.CommandContext(p.t.Context(), words[0], words[1:]...)
 	cmd.Dir = p.Dir
 	path := filepath.Join(os.Getenv(suiteVariable), "bin") + ":" + os.Getenv("PATH")
 	cmd.Env = slices.Concat(cmd.Environ(), []string{"HIPBUILD_CACHE_DIR=" + p.Cache, "PATH=" + path}, p.Env)

@@ -49,6 +49,7 @@ type Report struct {
 	Counts   struct {
 		Ran, Cached, Failed int
 		WholeDriver         int `json:"whole_driver"`
+		WholePasses         int `json:"whole_passes"`
 	}
 	Error   string
 	Actions []Action

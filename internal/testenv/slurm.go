@@ -29,6 +29,7 @@ StateSaveLocation=%[1]s
 SlurmdSpoolDir=%[1]s/spool-%%n
 SlurmctldPidFile=%[1]s/controller.pid
 SlurmdPidFile=%[1]s/%%n.pid
+PluginDir=%[4]s
 MailProg=/bin/true
 ProctrackType=proctrack/linuxproc
 SelectType=select/cons_tres
@@ -70,7 +71,7 @@ func StartSlurm(t testing.TB) *Slurm {
 	host, _, _ = strings.Cut(host, ".")
 	me, err := user.Current()
 	require.NoError(t, err)
-	s.write("slurm.conf", fmt.Sprintf(slurmConf, dir, host, me.Username), 0o644)
+	s.write("slurm.conf", fmt.Sprintf(slurmConf, dir, host, me.Username, filepath.Join(prefixes(), "servers", "plugins")), 0o644)
 	s.write("gres.conf", "Name=card Count=1 Flags=CountOnly\n", 0o644)
 	s.write("munge.key", rand.Text()+rand.Text(), 0o600)
 	s.startNetwork()
@@ -138,7 +139,7 @@ func (s *Slurm) StartNode(name string, mounts ...string) {
 	s.KillNode(name)
 	require.NoError(s.t, os.RemoveAll(s.path("spool-"+name)))
 	_ = os.Remove(s.path(name + ".pid"))
-	s.nodes[name] = s.daemon(name, mounts, Tool(s.t, "slurmd"), "-D", "-N", name)
+	s.nodes[name] = s.daemon(name, mounts, Tool(s.t, "slurmd"), "-D", "-d", Tool(s.t, "slurmstepd"), "-N", name)
 	Await(s.t, name+" starts", func() bool { _, err := os.Stat(s.path(name + ".pid")); return err == nil })
 }
 

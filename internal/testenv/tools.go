@@ -15,9 +15,23 @@ import (
 
 const mendHint = "`make setup` installs it"
 
-// Tool is the path of a program on PATH, or else among the set-up's tools.
+// needsTools skips a test under -short, which is for those that need nothing but Go.
+func needsTools(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("it runs real tools")
+	}
+}
+
+func prefixes() string { return toolchain.Prefixes(files.Open("")) }
+
+// Tool is the path of one of the set-up's servers, or else of a program on PATH or among the set-up's tools.
 func Tool(t testing.TB, name string) string {
 	t.Helper()
+	needsTools(t)
+	if path := filepath.Join(prefixes(), "servers", "bin", name); isFile(path) {
+		return path
+	}
 	if path, err := exec.LookPath(name); err == nil {
 		return path
 	}
@@ -27,11 +41,12 @@ func Tool(t testing.TB, name string) string {
 	return PrefixTool(t, "tools", name)
 }
 
-// PrefixTool is the path of a program in one of the set-up's conda-forge prefixes:
+// PrefixTool is the path of a program in one of the set-up's prefixes:
 // PrefixTool(t, "tools", "cmake") is CMake 4, where Tool(t, "cmake") is the system's.
 func PrefixTool(t testing.TB, prefix, name string) string {
 	t.Helper()
-	path := filepath.Join(toolchain.Prefixes(files.Open("")), prefix, "bin", name)
+	needsTools(t)
+	path := filepath.Join(prefixes(), prefix, "bin", name)
 	require.FileExists(t, path, mendHint)
 	return path
 }
