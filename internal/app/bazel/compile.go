@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/hipbuild/hipbuild/gpu"
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/includes"
 	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
 	"github.com/hipbuild/hipbuild/planner"
@@ -44,7 +45,7 @@ func (e *exporter) addObjects(t *planner.Target) (labels []string) {
 }
 
 func withoutArchs(words []string) []string {
-	return slices.DeleteFunc(words, func(word string) bool { return strings.HasPrefix(word, "--offload-arch=") })
+	return cmdline.GCC.Parse(words).Without(cmdline.Arch).Words()
 }
 
 // archFlags returns what each arch's action adds to the command, and the files that those flags name.

@@ -11,7 +11,6 @@ import (
 	"github.com/hipbuild/hipbuild/internal/compiler/driver"
 	"github.com/hipbuild/hipbuild/internal/compiler/linkinputs"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
-	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
 	"github.com/hipbuild/hipbuild/manifest"
 	"github.com/hipbuild/hipbuild/planner"
 )
@@ -29,7 +28,7 @@ func (e *exporter) addLink(ctx context.Context, t *planner.Target, objects []str
 	// Prebuilt libraries stay in the project, which is not where $ORIGIN leads here.
 	link.RunPaths = slices.Clone(link.RunPaths)
 	for _, file := range e.prebuiltFiles(t) {
-		if dir := filepath.Dir(e.Abs(file)); sharedLibrary.MatchString(file) && !e.isMade(file) && !slices.Contains(link.RunPaths, dir) {
+		if dir := filepath.Dir(e.Abs(file)); linkinputs.IsShared(file) && !e.isMade(file) && !slices.Contains(link.RunPaths, dir) {
 			link.RunPaths = append(link.RunPaths, dir)
 		}
 	}
@@ -124,8 +123,6 @@ func (e *exporter) libraryLabels(t *planner.Target) (labels []string) {
 	}
 	return labels
 }
-
-var sharedLibrary = lazyregexp.New(`\.so(\.\d+)*$`)
 
 // prebuiltFiles lists the libraries that t takes from the project's folders, by path or by name.
 func (e *exporter) prebuiltFiles(t *planner.Target) (found []string) {

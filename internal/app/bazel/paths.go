@@ -11,6 +11,7 @@ import (
 	"unicode"
 
 	"github.com/hipbuild/hipbuild/gpu"
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/includescan"
 	"github.com/hipbuild/hipbuild/internal/compiler/toolchain"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
@@ -124,32 +125,22 @@ type command struct {
 	forced  []string // headers that it includes before the source
 }
 
-var folderOption = lazyregexp.New(`^(-I|-L|-isystem|-iquote|-idirafter)(.*)$`)
-
 // relocate rewrites the paths in a command that was meant to run in the project's folder.
 func (e *exporter) relocate(vendor gpu.Vendor, words []string) (c command) {
 	marks := strings.NewReplacer(runner.Root, e.name("."), runner.Build, binMark+"/"+outputFolder)
-	for i := 0; i < len(words); i++ {
-		word := words[i]
-		if match := folderOption.FindStringSubmatch(word); match != nil && (match[2] != "" || i+1 < len(words)) {
-			option, dir := match[1], match[2]
-			if dir == "" {
-				i++
-				dir = words[i]
-			}
-			for _, place := range e.searchPlaces(vendor, &c, dir) {
-				if len(option) == 2 {
-					c.words = append(c.words, option+place)
-				} else {
-					c.words = append(c.words, option, place)
-				}
+	for _, arg := range cmdline.GCC.Parse(words) {
+		if arg.Is(cmdline.HeaderDir|cmdline.LibraryDir) && !arg.Is(cmdline.Incomplete) {
+			for _, place := range e.searchPlaces(vendor, &c, arg.Value) {
+				c.words = append(c.words, arg.WithValue(place).Text...)
 			}
 			continue
 		}
-		if prefix, file := e.fileIn(word); file != "" && (i == 0 || words[i-1] != "-x") {
-			word, c.files = prefix+e.place(file), append(c.files, file)
+		for _, word := range arg.Text {
+			if prefix, file := e.fileIn(word); file != "" && !arg.Is(cmdline.Language|cmdline.Macro) {
+				word, c.files = prefix+e.place(file), append(c.files, file)
+			}
+			c.words = append(c.words, marks.Replace(word))
 		}
-		c.words = append(c.words, marks.Replace(word))
 	}
 	return c
 }
@@ -172,7 +163,7 @@ func (e *exporter) fileIn(word string) (prefix, file string) {
 }
 
 // filePrefix matches what precedes a path in "@flags.txt" or "-Wl,--version-script=api.map".
-var filePrefix = lazyregexp.New(`^(@|-T|-include|-[^DU].*[=,])$`)
+var filePrefix = lazyregexp.New(`^(@|-T|-include|-.+[=,])$`)
 
 func namesFile(prefix string) bool {
 	return filePrefix.MatchString(prefix) && !strings.HasSuffix(prefix, "soname=")

@@ -6,17 +6,18 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 )
 
 // rebase makes the paths of inputs and search folders below base relative to dir.
 // Outputs, macros and run paths keep their spelling, since others rely on it.
-func rebase(args []string, base, dir string) []string {
+func rebase(line cmdline.Line, base, dir string) cmdline.Line {
 	up, ok := relativeBase(base, dir)
 	if !ok {
-		return args
+		return line
 	}
-	base, args = filepath.Clean(base), slices.Clone(args)
+	base, line = filepath.Clean(base), slices.Clone(line)
 	relative := func(path string) string {
 		if rest, inside := strings.CutPrefix(path+"/", dir+"/"); inside {
 			return strings.TrimSuffix("./"+rest, "/")
@@ -26,21 +27,12 @@ func rebase(args []string, base, dir string) []string {
 		}
 		return path
 	}
-	for i := 1; i < len(args); {
-		r, _, used := readOption(args[i:])
-		if r == input {
-			args[i] = relative(args[i])
+	for i, arg := range line {
+		if arg.Is(cmdline.Input | cmdline.HeaderDir | cmdline.LibraryDir | cmdline.ForcedHeader) {
+			line[i] = arg.WithValue(relative(arg.Value))
 		}
-		for _, option := range []string{"-I", "-L", "-isystem", "-iquote", "-idirafter", "-include"} {
-			if args[i] == option && i+1 < len(args) {
-				args[i+1] = relative(args[i+1])
-			} else if path, joined := strings.CutPrefix(args[i], option); joined {
-				args[i] = option + relative(path)
-			}
-		}
-		i += used
 	}
-	return args
+	return line
 }
 
 // relativeBase is the way up from dir to base, unless a symbolic link leads it astray.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/compiler/clang"
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/toolchain"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 )
@@ -24,7 +25,7 @@ func newClang(l *launcher, r *runner.Runner, tc *toolchain.AMD) *clangCompiler {
 	cc := &clangCompiler{l, r, tc, clang.New(r, tc, false)}
 	cc.driver.AnnounceCommands(func() (all []clang.Invocation) {
 		for _, peer := range l.peers() {
-			for _, src := range peer.sources() {
+			for _, src := range peer.sources {
 				all = append(all, cc.invocation(peer, src))
 			}
 		}
@@ -33,14 +34,14 @@ func newClang(l *launcher, r *runner.Runner, tc *toolchain.AMD) *clangCompiler {
 	return cc
 }
 
-func (cc *clangCompiler) invocation(c *command, src word) clang.Invocation {
-	args := slices.Concat([]string{c.program}, cc.folderFlags(), c.compileFlags(src)[1:])
-	if cc.tc.Major >= firstWithNewDriver && needsNewDriver(args) {
+func (cc *clangCompiler) invocation(c *command, src source) clang.Invocation {
+	args := slices.Concat([]string{c.program}, cc.folderFlags(), c.compileFlags(src).Words())
+	if cc.tc.Major >= firstWithNewDriver && needsNewDriver(c.line) {
 		args = append(args, newDriver)
 	}
 	return clang.Invocation{
-		Label: runner.Label{Kind: runner.Compile, Vendor: string(gpu.AMD), Subject: src.text[0]},
-		Args:  args, Source: src.text[0],
+		Label: runner.Label{Kind: runner.Compile, Vendor: string(gpu.AMD), Subject: src.path},
+		Args:  args, Source: src.path,
 	}
 }
 
@@ -49,42 +50,52 @@ func (cc *clangCompiler) isHipcc() bool {
 }
 
 // isHIP may be false for a source that a wrapper or a configuration file makes HIP.
-func (cc *clangCompiler) isHIP(src word) bool {
-	extension := filepath.Ext(src.text[0])
+func (cc *clangCompiler) isHIP(src source) bool {
+	extension := filepath.Ext(src.path)
 	return src.language == "hip" || src.language == "" && (extension == ".hip" || cc.isHipcc() && extension != ".c")
 }
 
-func (cc *clangCompiler) compile(ctx context.Context, c *command, src word, output string) (product, error) {
+func (cc *clangCompiler) compile(ctx context.Context, c *command, src source, output string) (product, error) {
 	if !c.compileOnly {
 		// The link gets flags and libraries for a source that it does not get for the object.
-		isCUDA := !cc.isHIP(src) && filepath.Ext(src.text[0]) == ".cu"
-		if isCUDA || cc.isHipcc() && c.has("-fgpu-rdc") {
-			return product{}, &refusal{reasonOption, "compile and device link in one command"}
+		isCUDA := !cc.isHIP(src) && filepath.Ext(src.path) == ".cu"
+		if isCUDA || cc.isHipcc() && c.line.Has("-fgpu-rdc") {
+			return product{}, cmdline.CannotSplit(cmdline.UnmodelledFlag, "compile and device link in one command")
 		}
 	}
 	in := cc.invocation(c, src)
 	in.Unit = cc.unit(output) // only the job list shows whether a wrapper makes the source HIP
 	file, read, err := cc.driver.CompileCommand(ctx, in)
 	return product{
-		path: output, file: file, depfile: c.depfile, first: src.text[0], read: read,
+		path: output, file: file, depfile: c.depfile, first: src.path, read: read,
 		systemDirs: []string{filepath.Dir(cc.tc.BinDir) + "/lib/clang"},
 	}, err
 }
 
 func (cc *clangCompiler) link(ctx context.Context, c *command, objects []string) (product, error) {
-	args := c.linkArgs(objects)
-	isArchive := func(w word) bool { return w.role == linkInput && filepath.Ext(w.text[0]) == ".a" }
-	if cc.isHipcc() && cc.tc.Major < firstWithNewDriver && c.has("-fgpu-rdc") && slices.ContainsFunc(c.words, isArchive) {
+	args := c.spell(c.linkLine(objects))
+	isArchive := func(path string) bool { return filepath.Ext(path) == ".a" }
+	if cc.isHipcc() && cc.tc.Major < firstWithNewDriver && c.line.Has("-fgpu-rdc") && slices.ContainsFunc(c.inputs(), isArchive) {
 		// HIP 5's hipcc unpacks such archives, so its job list names files that are gone.
-		return product{}, &refusal{reasonOption, "an archive in an old hipcc's device link"}
+		return product{}, cmdline.CannotSplit(cmdline.UnmodelledFlag, "an archive in an old hipcc's device link")
 	}
-	if !cc.isHipcc() && slices.ContainsFunc(c.sources(), cc.isHIP) {
+	if !cc.isHipcc() && slices.ContainsFunc(c.sources, cc.isHIP) {
 		args = append(args, "--hip-link")
 	}
 	p := c.linkProduct()
 	file, result, err := cc.driver.LinkCommand(ctx, runner.Label{Vendor: string(gpu.AMD), Subject: p.path}, args)
-	if p.file, p.vendor = file, gpu.AMD; err == nil && p.depfile.ofLink {
+	if p.file, p.vendor, p.archs = file, gpu.AMD, namedArchs(c.line); err == nil && p.depfile.ofLink {
 		p.read, err = readBy(ctx, cc.r, result)
 	}
 	return p, err
+}
+
+// namedArchs is empty where the line also takes some away.
+func namedArchs(line cmdline.Line) (archs []string) {
+	for _, list := range line.Values(cmdline.Arch) {
+		if !line.Has("--no-offload-arch=") {
+			archs = append(archs, strings.Split(list, ",")...)
+		}
+	}
+	return archs
 }

@@ -6,70 +6,65 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/linkinputs"
 )
 
 // command is a compiler's command line, taken apart.
 type command struct {
-	args    []string // the whole line
 	program string
-	// words are the options and inputs in order, less those that the fields below stand for.
-	words       []word
+	// line holds the flags and inputs in order, less those that the fields below stand for.
+	line        cmdline.Line
+	sources     []source
+	mode        cmdline.Line // the flags that stop before the link
 	compileOnly bool
 	output      string
 	depfile     depfile
 	colour      bool // asked for even where no terminal listens
 }
 
-// word is an input file, or an option with its value.
-type word struct {
-	role     role
-	text     []string
-	language string // of a source: what -x said, if anything
+type source struct {
+	path     string
+	language string // what -x said, if anything
+	at       int    // its place in the line
 }
 
-func (w word) isFile() bool { return w.role == source || w.role == linkInput }
-
-// parse refuses what would make anything but objects, or one linked file.
-func parse(args []string) (*command, error) {
-	c := &command{args: args, program: args[0]}
+// newCommand refuses what would make anything but objects, or one linked file.
+func newCommand(table *cmdline.Table, program string, line cmdline.Line) (*command, error) {
+	c := &command{program: program, compileOnly: line.CompilesOnly()}
 	language := ""
-	for rest := args[1:]; len(rest) > 0; {
-		r, value, used := readOption(rest)
-		if used > len(rest) {
-			return nil, &refusal{reasonBadArguments, rest[0]}
+	for _, arg := range line {
+		if table == cmdline.NVCC { // its -x reaches every input, wherever it stands
+			language = line.Last("-x").Value
 		}
-		w := word{role: r, text: rest[:used]}
-		rest = rest[used:]
-		switch r {
-		case input:
-			w.language = language
-			if w.role = inputRole(value, language); w.role == unsupported {
-				return nil, &refusal{reasonLanguage, value}
+		switch {
+		case arg.Is(cmdline.Incomplete):
+			return nil, cmdline.CannotSplit(cmdline.BadArguments, arg.Text[0])
+		case arg.Is(cmdline.Input):
+			if err := c.addInput(arg, language); err != nil {
+				return nil, err
 			}
-			c.words = append(c.words, w)
-		case setsLanguage:
-			if language = value; value == "none" {
+		case arg.Is(cmdline.Language):
+			if language = arg.Value; language == "none" {
 				language = ""
 			}
-		case setsOutput:
-			c.output = value
-		case stopsAtObject:
-			c.compileOnly = true
-		case compilesDevice:
-			c.compileOnly, c.words = true, append(c.words, word{role: flag, text: w.text})
-		case setsColour:
-			c.colour = !strings.Contains(w.text[0], "no-") && value != "never" && value != "auto"
-		case forDepfile:
-			c.depfile.take(w.text, value)
-		case makesNoObject:
-			return nil, &refusal{reasonNoObject, w.text[0]}
-		case asksQuestion:
-			return nil, &refusal{reasonQuestion, w.text[0]}
-		case unsupported:
-			return nil, &refusal{reasonOption, w.text[0]}
+		case arg.Is(cmdline.Output):
+			c.output = arg.Value
+		case arg.Is(cmdline.CompileOnly) && c.compileOnly:
+			c.mode = append(c.mode, arg)
+		case arg.Is(cmdline.Colour):
+			c.colour = !strings.Contains(arg.Name, "no-") && arg.Value != "=never" && arg.Value != "=auto"
+		case arg.Is(cmdline.Depfile):
+			c.depfile.take(arg)
+		case table == cmdline.GCC && c.depfile.takeFromLinker(arg):
+		case arg.Is(cmdline.NoObject):
+			return nil, cmdline.CannotSplit(cmdline.MakesNoObject, arg.Text[0])
+		case arg.Is(cmdline.Question):
+			return nil, cmdline.CannotSplit(cmdline.AsksQuestion, arg.Text[0])
+		case arg.Is(cmdline.Uncacheable | cmdline.Unsplittable):
+			return nil, cmdline.CannotSplit(cmdline.UnmodelledFlag, strings.Join(arg.Text, " "))
 		default:
-			c.words = append(c.words, w)
+			c.line = append(c.line, arg)
 		}
 	}
 	if err := c.check(language); err != nil {
@@ -78,93 +73,87 @@ func parse(args []string) (*command, error) {
 	return c, nil
 }
 
-func (c *command) check(lastLanguage string) error {
-	all := c.sources()
-	sources := len(all)
+func (c *command) addInput(arg cmdline.Arg, language string) error {
 	switch {
-	case !slices.ContainsFunc(c.words, word.isFile):
-		return &refusal{reasonNoInput, ""}
-	case c.compileOnly && slices.ContainsFunc(c.words, func(w word) bool { return w.role == linkInput }),
+	case language == "" && isLinkInput(arg.Value):
+	case language == "" && cmdline.IsSource(arg.Value), arg.Value != "-" && slices.Contains([]string{"c", "c++", "hip", "cu"}, language):
+		c.sources = append(c.sources, source{arg.Value, language, len(c.line)})
+	default:
+		return cmdline.CannotSplit(cmdline.OtherLanguage, arg.Value)
+	}
+	c.line = append(c.line, arg)
+	return nil
+}
+
+func isLinkInput(path string) bool {
+	return slices.Contains([]string{".o", ".obj", ".lo", ".a"}, filepath.Ext(path)) || linkinputs.IsShared(path)
+}
+
+func (c *command) inputs() []string { return c.line.Values(cmdline.Input) }
+
+func (c *command) check(lastLanguage string) error {
+	inputs, sources := len(c.inputs()), len(c.sources)
+	switch {
+	case inputs == 0:
+		return cmdline.CannotSplit(cmdline.NoInput, "")
+	case c.compileOnly && inputs > sources,
 		c.compileOnly && sources > 1 && (c.output != "" || c.depfile.path != ""),
 		!c.depfile.wanted && !c.depfile.ofLink && (c.depfile.path != "" || c.depfile.targets != nil || c.depfile.phony) && sources > 0:
-		return &refusal{reasonBadArguments, ""}
-	case sources > 0 && lastLanguage != "" && lastLanguage != all[sources-1].language:
-		return &refusal{reasonOption, "-x after the last source"}
+		return cmdline.CannotSplit(cmdline.BadArguments, "")
+	case sources > 0 && lastLanguage != "" && lastLanguage != c.sources[sources-1].language:
+		return cmdline.CannotSplit(cmdline.UnmodelledFlag, "-x after the last source")
 	case !c.compileOnly && sources > 0 && c.depfile.wanted: // each compiler and version names that file differently
-		return &refusal{reasonOption, "-MD without -c"}
+		return cmdline.CannotSplit(cmdline.UnmodelledFlag, "-MD without -c")
 	case c.depfile.ofLink && c.compileOnly:
-		return &refusal{reasonOption, "--dependency-file with -c"}
+		return cmdline.CannotSplit(cmdline.UnmodelledFlag, "--dependency-file with -c")
+	case sources > 0 && c.line.Has("-dlink"):
+		return cmdline.CannotSplit(cmdline.UnmodelledFlag, "-dlink with a source")
 	}
 	return nil
 }
 
-func inputRole(path, language string) role {
-	extension := filepath.Ext(path)
-	switch {
-	case path == "-":
-		return unsupported
-	case slices.Contains([]string{"c", "c++", "hip", "cu"}, language):
-		return source
-	case language != "":
-		return unsupported
-	case slices.Contains([]string{".c", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".CPP", ".hip", ".cu"}, extension):
-		return source
-	case slices.Contains([]string{".o", ".obj", ".lo", ".a"}, extension), linkinputs.IsShared(path):
-		return linkInput
-	}
-	return unsupported
-}
-
-func (c *command) sources() []word {
-	return slices.DeleteFunc(slices.Clone(c.words), func(w word) bool { return w.role != source })
-}
-
-// outputs are one object per source, or the linked file.
+// outputs are one file per source, or the linked file.
 func (c *command) outputs() (paths []string) {
-	if c.output != "" || !c.compileOnly {
+	extension := ".o"
+	if mode := slices.Concat(c.mode, c.line).Last("-cubin", "-ptx", "-fatbin").Name; mode != "" {
+		extension = "." + mode[1:]
+	}
+	switch {
+	case c.line.Has("-dlink"):
+		return []string{cmp.Or(c.output, "a_dlink"+extension)}
+	case c.output != "" || !c.compileOnly:
 		return []string{cmp.Or(c.output, "a.out")}
 	}
-	for _, src := range c.sources() {
-		paths = append(paths, withoutExtension(filepath.Base(src.text[0]))+".o")
+	for _, src := range c.sources {
+		paths = append(paths, withoutExtension(filepath.Base(src.path))+extension)
 	}
 	return paths
 }
 
-// has reports whether any option starts with one of the prefixes.
-func (c *command) has(prefixes ...string) bool {
-	return slices.ContainsFunc(c.words, func(w word) bool { return !w.isFile() && hasAnyPrefix(w.text[0], prefixes...) })
-}
-
-// compileFlags is the command for one source, less that source, -c and -o.
-func (c *command) compileFlags(src word) []string {
-	args := []string{c.program}
-	for _, w := range c.words {
-		// With -c, a linker's option stays for the compiler to warn of.
-		if w.role == flag || w.role == linkFlag && c.compileOnly {
-			args = append(args, w.text...)
-		}
+// compileFlags are the flags for one source, less -c and -o.
+func (c *command) compileFlags(src source) cmdline.Line {
+	flags := c.line.Without(cmdline.Input)
+	if !c.compileOnly { // with -c, a linker's option stays for the compiler to warn of
+		flags = flags.Without(cmdline.LinkOnly)
 	}
 	if src.language != "" {
-		args = append(args, "-x", src.language)
+		flags = append(flags, cmdline.GCC.First([]string{"-x", src.language}))
 	}
-	return args
+	return flags
 }
 
-// linkArgs is the command less -o, with the objects in place of their sources.
-func (c *command) linkArgs(objects []string) []string {
-	args := []string{c.program}
-	for _, w := range c.words {
-		if w.role == source {
-			args, objects = append(args, objects[0]), objects[1:]
-		} else {
-			args = append(args, w.text...)
-		}
+// linkLine is the line with the objects in place of their sources.
+func (c *command) linkLine(objects []string) cmdline.Line {
+	line := slices.Clone(c.line)
+	for i, src := range c.sources {
+		line[src.at] = line[src.at].WithValue(objects[i])
 	}
-	return args
+	return line
+}
+
+// spell is a line as a command of this compiler.
+func (c *command) spell(line cmdline.Line) []string {
+	return append([]string{c.program}, line.Words()...)
 }
 
 func withoutExtension(path string) string { return strings.TrimSuffix(path, filepath.Ext(path)) }
-
-func hasAnyPrefix(s string, prefixes ...string) bool {
-	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(s, prefix) })
-}

@@ -11,51 +11,67 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 )
 
-func TestRefusals(t *testing.T) {
+func parse(table *cmdline.Table, line string) (*command, error) {
+	return newCommand(table, "cc", table.Parse(strings.Fields(line)))
+}
+
+func TestNVCCNamesItsOutputs(t *testing.T) {
 	for line, want := range map[string]string{
+		"-dc f.cu -t 2": "f.o", "--ptx src/f.cu g.cu": "f.ptx g.ptx", "f.txt -x cu -c": "f.o", "-dlink -cubin f.o": "a_dlink.cubin", "f.cu g.o": "a.out",
+	} {
+		c, err := parse(cmdline.NVCC, line)
+		require.NoError(t, err, line)
+		assert.Equal(t, strings.Fields(want), c.outputs(), line)
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	for line, want := range map[string]cmdline.Reason{
 		"-c a.c -o a.o -Wall -fsome-new-flag":      "",
 		"-c -x hip a.txt -Xarch_device -E":         "",
 		"a.o libz.so.1 -o app -Xlinker -rpath -MD": "",
-		"-E a.c":                      reasonNoObject,
-		"-c a.hip --cuda-device-only": reasonNoObject,
-		"--version":                   reasonQuestion,
-		"-c a.c -print-file-name=x":   reasonQuestion,
-		"-c a.c --save-temps":         reasonOption,
-		"-c a.c -gsplit-dwarf":        reasonOption,
-		"-c a.c -Xclang -MF":          reasonOption,
-		"a.o -Wl,-Map=m":              reasonOption,
-		"a.o -Xlinker --print-map":    reasonOption,
-		"a.o -Wl,@more":               reasonOption,
-		"a.c -MD":                     reasonOption,
-		"-c a.c -x c++":               reasonOption,
-		"-c a.f90":                    reasonLanguage,
-		"-c -x c -":                   reasonLanguage,
-		"-c -x c++-header a.h":        reasonLanguage,
-		"-c a.c --unknown-option with-a-separate-value": reasonLanguage,
-		"-c a.c b.c -o a.o":                             reasonBadArguments,
-		"-c a.c b.o":                                    reasonBadArguments,
-		"-c a.c -MF a.d":                                reasonBadArguments,
-		"-c a.c -o":                                     reasonBadArguments,
-		"-lm":                                           reasonNoInput,
+		"-E a.c":                      cmdline.MakesNoObject,
+		"-c a.hip --cuda-device-only": cmdline.MakesNoObject,
+		"--version":                   cmdline.AsksQuestion,
+		"-c a.c -print-file-name=x":   cmdline.AsksQuestion,
+		"-c a.c --save-temps":         cmdline.UnmodelledFlag,
+		"-c a.c -gsplit-dwarf":        cmdline.UnmodelledFlag,
+		"-c a.c -Xclang -MF":          cmdline.UnmodelledFlag,
+		"a.o -Wl,-Map=m":              cmdline.UnmodelledFlag,
+		"a.o -Xlinker --print-map":    cmdline.UnmodelledFlag,
+		"a.o -Wl,@more":               cmdline.UnmodelledFlag,
+		"a.c -MD":                     cmdline.UnmodelledFlag,
+		"-c a.c -x c++":               cmdline.UnmodelledFlag,
+		"-c a.f90":                    cmdline.OtherLanguage,
+		"-c -x c -":                   cmdline.OtherLanguage,
+		"-c -x c++-header a.h":        cmdline.OtherLanguage,
+		"-c a.c --unknown-option with-a-separate-value": cmdline.OtherLanguage,
+		"-c a.c b.c -o a.o":                             cmdline.BadArguments,
+		"-c a.c b.o":                                    cmdline.BadArguments,
+		"-c a.c -MF a.d":                                cmdline.BadArguments,
+		"-c a.c -o":                                     cmdline.BadArguments,
+		"-lm":                                           cmdline.NoInput,
 	} {
-		got := ""
-		if _, err := parse(strings.Fields("cc " + line)); err != nil {
-			got = asRefusal(err).reason
+		var got cmdline.Reason
+		if _, err := parse(cmdline.GCC, line); err != nil {
+			got = cmdline.AsCannotSplit(err).Reason
 		}
 		assert.Equal(t, want, got, line)
 	}
 }
 
 func TestOneCommandBecomesCompilesAndALink(t *testing.T) {
-	c, err := parse(strings.Fields("cc -O2 -I inc -xhip a.cpp -x none b.c -L lib -lm c.o -Wl,-z,now -oapp -fcolor-diagnostics"))
+	c, err := parse(cmdline.GCC, "-O2 -I inc -xhip a.cpp -x none b.c -L lib -lm c.o -Wl,-z,now -oapp -fcolor-diagnostics")
 	require.NoError(t, err)
-	sources := c.sources()
+	sources := c.sources
 	require.Len(t, sources, 2)
-	assert.Equal(t, strings.Fields("cc -O2 -I inc -x hip"), c.compileFlags(sources[0]))
-	assert.Equal(t, strings.Fields("cc -O2 -I inc"), c.compileFlags(sources[1]))
-	assert.Equal(t, strings.Fields("cc -O2 -I inc 1.o 2.o -L lib -lm c.o -Wl,-z,now"), c.linkArgs([]string{"1.o", "2.o"}))
+	assert.Equal(t, strings.Fields("cc -O2 -I inc -x hip"), c.spell(c.compileFlags(sources[0])))
+	assert.Equal(t, strings.Fields("cc -O2 -I inc"), c.spell(c.compileFlags(sources[1])))
+	assert.Equal(t, strings.Fields("cc -O2 -I inc 1.o 2.o -L lib -lm c.o -Wl,-z,now"), c.spell(c.linkLine([]string{"1.o", "2.o"})))
 	assert.Equal(t, []string{"app"}, c.outputs())
 	assert.True(t, c.colour)
 }
@@ -64,28 +80,30 @@ func TestResponseFilesAreReadAsCompilersReadThem(t *testing.T) {
 	t.Chdir(t.TempDir())
 	require.NoError(t, os.WriteFile("outer", []byte("-DA='a \\'b' \"-DB=#\\\\\"x\r\n-DC=c\\ d @inner"), 0o644))
 	require.NoError(t, os.WriteFile("inner", []byte("\t-DD=$e"), 0o644))
-	args, err := expandResponseFiles([]string{"cc", "@outer"})
+	line, err := cmdline.GCC.Expand([]string{"@outer"}, nil, readResponseFile)
 	require.NoError(t, err)
-	require.Len(t, args, 5)
+	require.Len(t, line, 4)
 	for _, compiler := range []string{"gcc", "clang-19"} {
 		macros := func(args ...string) string {
 			out, err := exec.Command(compiler, append(args, "-w", "-dM", "-E", "-x", "c", os.DevNull)...).Output()
 			require.NoError(t, err)
 			return string(out)
 		}
-		assert.Equal(t, macros("@outer"), macros(args[1:]...))
+		assert.Equal(t, macros("@outer"), macros(line.Words()...))
 	}
 	for _, text := range []string{"@inner", "'open", `a "" b`, "\xff\xfea\x00"} {
 		require.NoError(t, os.WriteFile("inner", []byte(text), 0o644))
-		_, err := expandResponseFiles([]string{"cc", "@outer"})
-		assert.NotNil(t, asRefusal(err), text)
+		_, err := cmdline.GCC.Expand([]string{"@outer"}, nil, readResponseFile)
+		assert.NotNil(t, cmdline.AsCannotSplit(err), text)
 	}
 }
 
 func TestRebase(t *testing.T) {
 	base := t.TempDir()
 	require.NoError(t, os.Mkdir(base+"/build", 0o777))
-	line := func(text string) []string { return strings.Fields(strings.ReplaceAll(text, "BASE", base)) }
+	line := func(text string) cmdline.Line {
+		return cmdline.GCC.Parse(strings.Fields(strings.ReplaceAll(text, "BASE", base)))
+	}
 	typed := line("cc -IBASE -isystem BASE/build/gen -IBASE2 -DP=BASE/x BASE/a.c -o BASE/build/a.o")
 	assert.Equal(t, line("cc -I.. -isystem ./gen -IBASE2 -DP=BASE/x ../a.c -o BASE/build/a.o"), rebase(typed, base, base+"/build"))
 
@@ -97,12 +115,12 @@ func TestRebase(t *testing.T) {
 func TestSystemHeadersAreLeftOutOnlyWhenSure(t *testing.T) {
 	read := []string{"a.h", "/usr/include/stdio.h", "/usr/include/mine/b.h", "/dep/c.h", "/elsewhere/d.h", "/cc/bin/../include/e.h"}
 	assert.Equal(t, []string{"a.h", "/usr/include/mine/b.h", "/elsewhere/d.h"},
-		withoutSystemHeaders(read, strings.Fields("cc -I/usr/include/mine -isystem /dep -I /usr/include"), []string{"/cc/include"}))
+		withoutSystemHeaders(read, cmdline.GCC.Parse(strings.Fields("cc -I/usr/include/mine -isystem /dep -I /usr/include")), []string{"/cc/include"}))
 }
 
 func TestNamedArchs(t *testing.T) {
-	assert.Equal(t, []string{"gfx90a:xnack-", "gfx942", "sm_80", "sm_90a"}, namedArchs(strings.Fields(
-		"cc --offload-arch=gfx90a:xnack-,gfx942 --generate-code=arch=compute_80,code=[compute_80,sm_80] -arch sm_90a -Dsm_70")))
+	line := cmdline.GCC.Parse(strings.Fields("--offload-arch=gfx90a:xnack-,gfx942 --amdgpu-target=gfx908 -Dgfx900"))
+	assert.Equal(t, []string{"gfx90a:xnack-", "gfx942", "gfx908"}, namedArchs(line))
 }
 
 func TestPeersComeFromTheDatabaseAbove(t *testing.T) {
@@ -116,8 +134,8 @@ func TestPeersComeFromTheDatabaseAbove(t *testing.T) {
 	require.NoError(t, l.read())
 	var got []string
 	for _, peer := range l.peers() {
-		src := peer.sources()[0]
-		got = append(got, strings.Join(append(peer.compileFlags(src), src.text[0]), "|"))
+		src := peer.sources[0]
+		got = append(got, strings.Join(append(peer.spell(peer.compileFlags(src)), src.path), "|"))
 	}
 	assert.Equal(t, []string{"cc|-DA=x y|a.hip", "cc|b.hip"}, got)
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/includes"
 )
 
@@ -19,23 +20,31 @@ type depfile struct {
 	targets  []string // as make is to read them
 }
 
-func (d *depfile) take(option []string, value string) {
-	switch name := option[0]; {
-	case name == "-MD" || name == "-MMD":
-		d.wanted, d.userOnly = true, name == "-MMD"
-	case name == "-MP":
+func (d *depfile) take(arg cmdline.Arg) {
+	switch arg.Name {
+	case "-MD", "-MMD":
+		d.wanted, d.userOnly = true, arg.Name == "-MMD"
+	case "-MP":
 		d.phony = true
-	case strings.HasPrefix(name, "-MF"):
-		d.path = value
-	case strings.HasPrefix(name, "-MT"):
-		d.targets = append(d.targets, value)
-	case strings.HasPrefix(name, "-MQ"):
-		d.targets = append(d.targets, includes.EscapeForMake(value))
-	case strings.HasPrefix(name, "-Wp,"):
-		d.wanted, d.userOnly, d.path = true, strings.HasPrefix(name, "-Wp,-MMD"), value
+	case "-MF":
+		d.path = arg.Value
+	case "-MT":
+		d.targets = append(d.targets, arg.Value)
+	case "-MQ":
+		d.targets = append(d.targets, includes.EscapeForMake(arg.Value))
 	default:
-		d.ofLink, d.phony, d.path = true, true, value
+		d.wanted, d.userOnly, d.path = true, arg.Name == "-Wp,-MMD,", arg.Value
 	}
+}
+
+// takeFromLinker reports whether arg does no more than ask the linker for its list.
+func (d *depfile) takeFromLinker(arg cmdline.Arg) bool {
+	inner := cmdline.Line{arg}.Unwrap(cmdline.ToLinker)
+	if len(inner) != 1 || !inner[0].Is(cmdline.Depfile) || inner[0].Is(cmdline.Incomplete) {
+		return false
+	}
+	d.ofLink, d.phony, d.path = true, true, inner[0].Value
+	return true
 }
 
 // format lists first, then the rest of what the command read, each once.
@@ -49,16 +58,9 @@ func (d *depfile) format(output, first string, read []string) (path string, text
 
 // withoutSystemHeaders serves -MMD. A header stays unless it surely is the
 // system's, since one too many costs nothing and one too few a stale object.
-func withoutSystemHeaders(read, args, toolchainDirs []string) []string {
-	system := append([]string{"/usr/include", "/usr/local/include", "/usr/lib"}, toolchainDirs...)
-	var user []string
-	for i, arg := range args {
-		for name, list := range map[string]*[]string{"-isystem": &system, "-I": &user, "-iquote": &user} {
-			if strings.HasPrefix(arg, name) {
-				*list = append(*list, includes.SearchDirs(args[i:min(i+2, len(args))])[0])
-			}
-		}
-	}
+func withoutSystemHeaders(read []string, line cmdline.Line, toolchainDirs []string) []string {
+	system := slices.Concat([]string{"/usr/include", "/usr/local/include", "/usr/lib"}, toolchainDirs, line.Values(cmdline.SystemDir))
+	user := line.Without(cmdline.SystemDir).Values(cmdline.HeaderDir)
 	return slices.DeleteFunc(slices.Clone(read), func(path string) bool {
 		path = filepath.Clean(path)
 		return filepath.IsAbs(path) && nearest(path, system) > 0 && nearest(path, system) >= nearest(path, user)

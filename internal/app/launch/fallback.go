@@ -4,9 +4,9 @@ import (
 	"context"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/hipbuild/hipbuild/internal/binfmt/fatbin"
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/linkinputs"
 	"github.com/hipbuild/hipbuild/internal/compiler/toolchain"
 )
@@ -16,22 +16,13 @@ const newDriver = "--offload-new-driver"
 // fallBack is the command as it was typed, with one exception: it must agree
 // on the offload driver with the rest of its build, which did not fall back.
 func (l *launcher) fallBack(ctx context.Context) []string {
-	args := l.expanded
-	if args == nil || namesDriver(args) || !slices.Contains(args, "-fgpu-rdc") && !slices.Contains(args, "--hip-link") {
+	line := l.line
+	if _, noObject := line.Find(cmdline.NoObject); noObject || namesDriver(line) || !line.Has("-fgpu-rdc", "--hip-link") {
 		return l.typed
 	}
-	var compiles, links bool
-	for i := 1; i < len(args); {
-		r, value, used := readOption(args[i:])
-		if r == makesNoObject {
-			return l.typed
-		}
-		compiles = compiles || r == input && inputRole(value, "") == source
-		links = links || r == input && inputRole(value, "") == linkInput
-		i += used
-	}
-	if compiles && needsNewDriver(args) || links && holdsNewDriverCode(args) {
-		if clang, _, _ := toolchain.Describe(ctx, l.view, args[0]); clang != nil && clang.Major >= firstWithNewDriver {
+	inputs := line.Values(cmdline.Input)
+	if slices.ContainsFunc(inputs, cmdline.IsSource) && needsNewDriver(line) || slices.ContainsFunc(inputs, isLinkInput) && holdsNewDriverCode(line) {
+		if clang, _, _ := toolchain.Describe(ctx, l.view, l.typed[0]); clang != nil && clang.Major >= firstWithNewDriver {
 			return append(slices.Clone(l.typed), newDriver)
 		}
 	}
@@ -41,28 +32,17 @@ func (l *launcher) fallBack(ctx context.Context) []string {
 // firstWithNewDriver is the first clang whose new offload driver links HIP.
 const firstWithNewDriver = 19
 
-func namesDriver(args []string) bool {
-	return slices.Contains(args, newDriver) || slices.Contains(args, "--no-offload-new-driver")
-}
+func namesDriver(line cmdline.Line) bool { return line.Has(newDriver, "--no-offload-new-driver") }
 
 // needsNewDriver knows the combination that the old offload driver cannot link from an archive.
-func needsNewDriver(args []string) bool {
-	var rdc, lto bool
-	for _, arg := range args {
-		switch {
-		case arg == "-fgpu-rdc" || arg == "-fno-gpu-rdc":
-			rdc = arg == "-fgpu-rdc"
-		case arg == "-flto" || strings.HasPrefix(arg, "-flto=") || arg == "-fno-lto":
-			lto = arg != "-fno-lto"
-		}
-	}
-	return rdc && lto && !namesDriver(args)
+func needsNewDriver(line cmdline.Line) bool {
+	return line.Last("-fgpu-rdc", "-fno-gpu-rdc").Name == "-fgpu-rdc" && line.Last("-flto", "-fno-lto").Name == "-flto" && !namesDriver(line)
 }
 
 // holdsNewDriverCode looks into a link's objects and archives, those of -l too.
-func holdsNewDriverCode(args []string) bool {
-	paths := slices.DeleteFunc(slices.Clone(args[1:]), func(arg string) bool { return inputRole(arg, "") != linkInput })
-	dirs, names := linkinputs.Searches(args)
+func holdsNewDriverCode(line cmdline.Line) bool {
+	paths := slices.DeleteFunc(line.Values(cmdline.Input), func(path string) bool { return !isLinkInput(path) })
+	dirs, names := linkinputs.Searches(line.Words())
 	for _, dir := range dirs {
 		for _, name := range names {
 			for _, file := range linkinputs.FileNames(name) {

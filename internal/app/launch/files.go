@@ -4,26 +4,21 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 )
 
 // checkFiles leaves missing inputs and odd outputs to the compiler, whose words for them are expected.
 func (l *launcher) checkFiles() error {
-	if l.command == nil {
-		return nil
-	}
 	outputs := l.command.outputs()
-	for _, w := range l.command.words {
-		if !w.isFile() {
-			continue
-		}
-		info, err := os.Stat(w.text[0])
+	for _, input := range l.command.inputs() {
+		info, err := os.Stat(input)
 		if err != nil || !info.Mode().IsRegular() {
-			return &refusal{reasonNoInput, w.text[0]}
+			return cmdline.CannotSplit(cmdline.NoInput, input)
 		}
 		for _, output := range outputs {
 			if other, err := os.Stat(output); err == nil && os.SameFile(info, other) {
-				return &refusal{reasonBadArguments, output + " is input and output"}
+				return cmdline.CannotSplit(cmdline.BadArguments, output+" is input and output")
 			}
 		}
 	}
@@ -42,7 +37,7 @@ func checkOutput(path string) error {
 	dir, _ := filepath.Split(path)
 	info, err := os.Lstat(path)
 	if _, dirErr := os.Stat(dir + "."); path == "-" || dirErr != nil || err == nil && !info.Mode().IsRegular() {
-		return &refusal{reasonOutput, path}
+		return cmdline.CannotSplit(cmdline.OddOutput, path)
 	}
 	return nil
 }
@@ -59,7 +54,7 @@ func (l *launcher) deliver(r *runner.Runner, products []product) {
 				}
 			}
 			if p.depfile.userOnly {
-				read = withoutSystemHeaders(read, l.expanded, p.systemDirs)
+				read = withoutSystemHeaders(read, l.line, p.systemDirs)
 			}
 			path, text := p.depfile.format(p.path, p.first, read)
 			r.Deliver(r.Bytes(text), path)

@@ -5,8 +5,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/hostcc"
-	"github.com/hipbuild/hipbuild/internal/compiler/includes"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 )
 
@@ -23,22 +23,22 @@ func newGCC(l *launcher, r *runner.Runner) *gccCompiler { return &gccCompiler{l,
 func (g *gccCompiler) describe(ctx context.Context, args []string) (*hostcc.Compiler, error) {
 	c, err := g.host.Describe(ctx, args)
 	if err != nil {
-		return nil, &refusal{reasonCompiler, err.Error()}
+		return nil, cmdline.CannotSplit(cmdline.UnknownCompiler, err.Error())
 	}
 	if !slices.ContainsFunc(c.CompileTools, func(tool string) bool { return filepath.Base(tool) == "cc1plus" }) {
-		return nil, &refusal{reasonCompiler, args[0]}
+		return nil, cmdline.CannotSplit(cmdline.UnknownCompiler, args[0])
 	}
 	return c, nil
 }
 
-func (g *gccCompiler) compile(ctx context.Context, c *command, src word, output string) (product, error) {
+func (g *gccCompiler) compile(ctx context.Context, c *command, src source, output string) (product, error) {
 	const name = "object.o"
-	args := slices.Concat(c.compileFlags(src), g.folderFlags(), []string{"-fdiagnostics-color=always", "-c", src.text[0], "-o", runner.Work + "/" + name})
+	args := slices.Concat(c.spell(c.compileFlags(src)), g.folderFlags(), []string{"-fdiagnostics-color=always", "-c", src.path, "-o", runner.Work + "/" + name})
 	described, err := g.describe(ctx, args)
 	if err != nil {
 		return product{}, err
 	}
-	a, err := g.host.Compile(ctx, runner.Label{Kind: runner.Compile, Subject: src.text[0]}, args)
+	a, err := g.host.Compile(ctx, runner.Label{Kind: runner.Compile, Subject: src.path}, args)
 	if err != nil {
 		return product{}, err
 	}
@@ -47,7 +47,7 @@ func (g *gccCompiler) compile(ctx context.Context, c *command, src word, output 
 		consulted, err := discover(work)
 		return g.withPrecompiled(consulted), err
 	}
-	p := product{path: output, depfile: c.depfile, first: src.text[0], systemDirs: described.SearchDirs}
+	p := product{path: output, depfile: c.depfile, first: src.path, systemDirs: described.SearchDirs}
 	return g.run(ctx, a, name, p)
 }
 
@@ -56,7 +56,7 @@ func (g *gccCompiler) withPrecompiled(consulted runner.Consulted) runner.Consult
 	for _, set := range consulted.Sets {
 		for _, path := range slices.Concat(set.Read, set.Searched) {
 			if g.r.Files().Exists(g.r.Abs(path + ".gch")) {
-				consulted.Unrepeatable = reasonPrecompiled
+				consulted.Unrepeatable = string(cmdline.OwnPrecompiled)
 			}
 		}
 	}
@@ -66,7 +66,7 @@ func (g *gccCompiler) withPrecompiled(consulted runner.Consulted) runner.Consult
 func (g *gccCompiler) link(ctx context.Context, c *command, objects []string) (product, error) {
 	output := c.outputs()[0]
 	name := filepath.Base(output) // the linker may write it into the file
-	args := append(c.linkArgs(objects), "-o", runner.Work+"/"+name)
+	args := append(c.spell(c.linkLine(objects)), "-o", runner.Work+"/"+name)
 	if _, err := g.describe(ctx, args); err != nil {
 		return product{}, err
 	}
@@ -90,10 +90,10 @@ func (g *gccCompiler) run(ctx context.Context, a *runner.Action, name string, p 
 }
 
 // checkForcedIncludes refuses -include NAME where the driver would take NAME.gch or NAME.pch instead.
-func checkForcedIncludes(r *runner.Runner, args []string) error {
-	for _, name := range includes.Forced(args) {
+func checkForcedIncludes(r *runner.Runner, line cmdline.Line) error {
+	for _, name := range line.Unwrap(cmdline.ToCompiler).Values(cmdline.ForcedHeader) {
 		if r.Files().Exists(r.Abs(name+".gch")) || r.Files().Exists(r.Abs(name+".pch")) {
-			return &refusal{reasonPrecompiled, name}
+			return cmdline.CannotSplit(cmdline.OwnPrecompiled, name)
 		}
 	}
 	return nil

@@ -16,6 +16,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/hipbuild/hipbuild/cache"
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 	"github.com/hipbuild/hipbuild/internal/show/ui"
 	"github.com/hipbuild/hipbuild/internal/sys/diag"
@@ -74,12 +75,12 @@ func Run(ctx context.Context, args []string, o Options) (instead []string, err e
 	if err == nil {
 		summary, err = l.build(ctx)
 	}
-	if refused := asRefusal(err); refused != nil && ctx.Err() == nil {
+	if refused := cmdline.AsCannotSplit(err); refused != nil && ctx.Err() == nil {
 		o.Log.Info("leaving the command to the compiler", "reason", refused.Error())
 		if o.Explain {
 			l.progress.Note("hipbuild: not cached: " + refused.Error())
 		}
-		store.Count("uncached: " + refused.reason)
+		store.Count("uncached: " + string(refused.Reason))
 		return l.fallBack(ctx), nil
 	}
 	return nil, l.finish(summary, err)
@@ -90,9 +91,9 @@ type launcher struct {
 	options  Options
 	dir      string
 	typed    []string
-	expanded []string // with response files read and paths rebased
-	command  *command // nil if it was refused
-	refused  error    // why it was
+	table    *cmdline.Table
+	line     cmdline.Line // with response files read and paths rebased
+	command  *command     // nil if it was refused
 	progress *ui.Progress
 	cache    *cache.Cache
 	view     *files.View
@@ -105,28 +106,53 @@ func (l *launcher) read() (err error) {
 	name := filepath.Base(l.typed[0])
 	switch {
 	case isOtherTool(name):
-		return &refusal{reasonNotCompiler, name}
-	case isProbe(l.dir, l.typed):
-		return &refusal{reasonProbe, ""}
+		return cmdline.CannotSplit(cmdline.NotCompiler, name)
+	case isConfigureCheck(l.dir, l.typed):
+		return cmdline.CannotSplit(cmdline.ConfigureCheck, "")
 	}
-	if l.expanded, err = expandResponseFiles(l.typed); err != nil {
-		return err
+	// Only the compiler can say what it is, so this is a guess that identify checks.
+	if strings.Contains(name, "nvcc") {
+		return l.readAs(cmdline.NVCC, os.Getenv)
+	}
+	err = l.readAs(cmdline.GCC, os.Getenv)
+	if err != nil && slices.ContainsFunc(cmdline.NVCC.Parse(l.typed[1:]), func(arg cmdline.Arg) bool { return arg.Is(cmdline.Arch) }) {
+		return l.readAs(cmdline.NVCC, os.Getenv)
+	}
+	return err
+}
+
+func (l *launcher) readAs(table *cmdline.Table, getenv func(string) string) (err error) {
+	l.table = table
+	l.line, l.command, err = l.parse(l.typed, getenv)
+	return err
+}
+
+// parse also returns the line of a command that it refuses, if it could be read.
+func (l *launcher) parse(args []string, getenv func(string) string) (cmdline.Line, *command, error) {
+	line, err := l.table.Expand(args[1:], getenv, readResponseFile)
+	if err != nil {
+		return nil, nil, err
 	}
 	length := 0
-	for _, arg := range l.expanded {
-		if length += len(arg) + argumentOverhead; length > maxCommand {
-			return &refusal{reasonTooLong, ""}
+	for _, word := range line.Words() {
+		if length += len(word) + argumentOverhead; length > maxCommand {
+			return line, nil, cmdline.CannotSplit(cmdline.TooLong, "")
 		}
-		if slices.ContainsFunc([]string{runner.Work, runner.Root, runner.Build}, func(mark string) bool { return strings.Contains(arg, mark) }) {
-			return &refusal{reasonOption, arg}
+		if slices.ContainsFunc([]string{runner.Work, runner.Root, runner.Build}, func(mark string) bool { return strings.Contains(word, mark) }) {
+			return line, nil, cmdline.CannotSplit(cmdline.UnmodelledFlag, word)
 		}
 	}
-	l.expanded = rebase(l.expanded, l.options.BaseDir, l.dir)
-	l.command, l.refused = parse(l.expanded)
-	if name == "nvcc" {
-		return nil // it has more to say than parse knows, and a reader of its own
+	line = rebase(line, l.options.BaseDir, l.dir)
+	c, err := newCommand(l.table, args[0], line)
+	return line, c, err
+}
+
+// readResponseFile refuses a pipe, as in @/dev/fd/63: reading it would leave nothing for the compiler.
+func readResponseFile(path string) ([]byte, error) {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return nil, os.ErrInvalid
 	}
-	return l.refused
+	return os.ReadFile(path)
 }
 
 // isOtherTool knows what else CMake's RULE_LAUNCH_LINK puts a launcher in front of.
@@ -136,9 +162,9 @@ func isOtherTool(name string) bool {
 	})
 }
 
-// isProbe knows the trial compiles of CMake, Meson and Autoconf. They happen
+// isConfigureCheck knows the trial compiles of CMake, Meson and Autoconf. They happen
 // once, and their output is read by a program.
-func isProbe(dir string, args []string) bool {
+func isConfigureCheck(dir string, args []string) bool {
 	return slices.ContainsFunc(append([]string{dir + "/"}, args[1:]...), func(arg string) bool {
 		return strings.HasPrefix(arg, "conftest.") || slices.ContainsFunc(
 			[]string{"CMakeFiles/CMakeTmp/", "CMakeFiles/CMakeScratch/", "CMakeFiles/cmTC_", "/CompilerId", "meson-private/"},
@@ -154,7 +180,7 @@ func (l *launcher) build(ctx context.Context) (runner.Summary, error) {
 		Root: l.dir, Cache: l.cache, Files: l.view,
 		SharedDir: memoDir(l.cache), HistoryFile: l.historyFile(),
 		Explain: l.options.Explain, Observer: l.progress, Log: l.options.Log,
-		Signature: append([]string{"launch", l.options.BaseDir}, l.expanded...),
+		Signature: append([]string{"launch", l.options.BaseDir, l.typed[0]}, l.line.Words()...),
 	}
 	return runner.Do(ctx, options, func(ctx context.Context, r *runner.Runner) error {
 		l.view = r.Files() // so that the no-op record hears every question
@@ -173,16 +199,13 @@ func (l *launcher) build(ctx context.Context) (runner.Summary, error) {
 
 // historyFile is where the actions of this output remember their time and memory.
 func (l *launcher) historyFile() string {
-	if l.command == nil {
-		return ""
-	}
 	name := cache.Sum(files.EncodeFields(append(l.command.outputs(), l.dir))).String()[:32]
 	return filepath.Join(memoDir(l.cache), "history-"+name)
 }
 
 // finish ends a failed command as a compiler does: with its status, and no old output left.
 func (l *launcher) finish(summary runner.Summary, err error) error {
-	if err != nil && asRefusal(err) == nil && l.command != nil { // a refused output may be a device, or an input
+	if err != nil && cmdline.AsCannotSplit(err) == nil && l.command != nil { // a refused output may be a device, or an input
 		for _, path := range l.command.outputs() {
 			_ = os.Remove(path)
 		}

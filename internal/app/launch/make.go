@@ -6,9 +6,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/hipbuild/hipbuild/gpu"
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/driver"
 	"github.com/hipbuild/hipbuild/internal/compiler/toolchain"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
@@ -17,7 +17,7 @@ import (
 // compiler is one family of compilers.
 type compiler interface {
 	// compile makes the object of src, which the command wants at output.
-	compile(ctx context.Context, c *command, src word, output string) (product, error)
+	compile(ctx context.Context, c *command, src source, output string) (product, error)
 	// link takes objects for the command's sources.
 	link(ctx context.Context, c *command, objects []string) (product, error)
 }
@@ -26,7 +26,8 @@ type compiler interface {
 type product struct {
 	path   string
 	file   runner.Artifact
-	vendor gpu.Vendor // set if the file is linked, and so can be verified
+	vendor gpu.Vendor
+	archs  []string // that a linked file must load on
 
 	depfile    depfile
 	first      string   // the source
@@ -36,7 +37,7 @@ type product struct {
 
 // linkProduct is the command's linked file, less its content.
 func (c *command) linkProduct() product {
-	p := product{path: c.outputs()[0], first: c.words[slices.IndexFunc(c.words, word.isFile)].text[0]}
+	p := product{path: c.outputs()[0], first: c.inputs()[0]}
 	if c.depfile.ofLink { // -MD means nothing to a link
 		p.depfile = depfile{ofLink: true, phony: true, path: c.depfile.path}
 	}
@@ -45,15 +46,21 @@ func (c *command) linkProduct() product {
 
 func (l *launcher) identify(ctx context.Context, r *runner.Runner) (compiler, error) {
 	amd, nvidia, err := toolchain.Describe(ctx, r.Files(), l.typed[0])
-	switch {
-	case err != nil:
-		return nil, &refusal{reasonCompiler, err.Error()}
-	case nvidia != nil:
-		return newNVCC(l, r, nvidia), nil
-	case l.command == nil:
-		return nil, l.refused
+	if err != nil {
+		return nil, cmdline.CannotSplit(cmdline.UnknownCompiler, err.Error())
 	}
-	if err := checkForcedIncludes(r, l.expanded); err != nil {
+	if table := map[bool]*cmdline.Table{false: cmdline.GCC, true: cmdline.NVCC}[nvidia != nil]; table != l.table {
+		// The variables that this reading takes in are not in the record's key, so the view must see them.
+		if err = l.readAs(table, l.view.Getenv); err == nil {
+			err = l.checkFiles()
+		}
+	}
+	if err != nil {
+		return nil, err
+	} else if nvidia != nil {
+		return newNVCC(l, r, nvidia), nil
+	}
+	if err := checkForcedIncludes(r, l.line); err != nil {
 		return nil, err
 	}
 	if amd != nil {
@@ -65,14 +72,7 @@ func (l *launcher) identify(ctx context.Context, r *runner.Runner) (compiler, er
 // make turns a command with several sources, or with sources and a link, into single steps.
 func (l *launcher) make(ctx context.Context, r *runner.Runner, cc compiler) ([]product, error) {
 	c := l.command
-	if whole, ok := cc.(*nvccCompiler); ok && (c == nil || len(c.sources()) == 0 || c.compileOnly && len(c.sources()) == 1) {
-		p, err := whole.build(ctx, l.expanded)
-		if err == nil {
-			err = l.verify(ctx, r, p)
-		}
-		return []product{p}, err
-	}
-	sources, paths := c.sources(), c.outputs()
+	sources, paths := c.sources, c.outputs()
 	if !c.compileOnly {
 		paths = temporaryObjects(paths[0], len(sources))
 	}
@@ -108,41 +108,16 @@ func temporaryObjects(output string, n int) []string {
 	return paths
 }
 
-// verify checks a linked file against the archs that its own command names.
 func (l *launcher) verify(ctx context.Context, r *runner.Runner, p product) error {
-	archs := namedArchs(l.expanded)
-	if p.vendor == "" || len(archs) == 0 {
+	if len(p.archs) == 0 {
 		return nil
 	}
-	selection, err := gpu.Resolve(archs, nil, nil, nil)
+	selection, err := gpu.Resolve(p.archs, nil, nil, nil)
 	if err != nil {
 		r.Log().Info("not verified", "file", p.path, "error", err) // the compiler knows archs that we do not
 		return nil
 	}
 	return driver.VerifyLink(ctx, r, runner.Label{Vendor: string(p.vendor), Subject: p.path}, p.file, selection)
-}
-
-// namedArchs reads clang's --offload-arch, and the real archs of nvcc's -arch, -code and -gencode.
-func namedArchs(args []string) (archs []string) {
-	for i, arg := range args {
-		name, value, joined := strings.Cut(arg, "=")
-		if !joined && i+1 < len(args) {
-			value = args[i+1]
-		}
-		switch name {
-		case "--offload-arch", "--cuda-gpu-arch", "--amdgpu-target":
-			archs = append(archs, strings.Split(value, ",")...)
-		case "--no-offload-arch", "--no-cuda-gpu-arch":
-			return nil
-		case "-arch", "--gpu-architecture", "-code", "--gpu-code", "-gencode", "--generate-code":
-			for part := range strings.FieldsFuncSeq(value, func(r rune) bool { return strings.ContainsRune(`=,[]"\`, r) }) {
-				if strings.HasPrefix(part, "sm_") {
-					archs = append(archs, part)
-				}
-			}
-		}
-	}
-	return archs
 }
 
 // readBy lists the files that an action's tools reported.

@@ -23,7 +23,7 @@ type databaseEntry struct {
 // with this one, itself included. Only a compilation database knows them. The
 // choice changes no result, so nothing comes to depend on that file.
 func (l *launcher) peers() []*command {
-	if l.command != nil && len(l.command.sources()) > 1 {
+	if len(l.command.sources) > 1 {
 		return []*command{l.command}
 	}
 	var entries []databaseEntry
@@ -43,10 +43,8 @@ func (l *launcher) peers() []*command {
 			args, _ = shlex.Split(entry.Command)
 		}
 		if at := slices.Index(args, l.typed[0]); at >= 0 { // some databases show the launcher too
-			if args, err := expandResponseFiles(args[at:]); err == nil {
-				if c, err := parse(rebase(args, l.options.BaseDir, l.dir)); err == nil {
-					peers = append(peers, c)
-				}
+			if _, c, err := l.parse(args[at:], os.Getenv); err == nil {
+				peers = append(peers, c)
 			}
 		}
 	}

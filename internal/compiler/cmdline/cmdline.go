@@ -4,6 +4,7 @@
 package cmdline
 
 import (
+	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -85,9 +86,9 @@ func (a Arg) Joined() string {
 	return strings.Join(a.Text, "=")
 }
 
-// forwarded returns the words that the flag hands to another program.
-func (a Arg) forwarded() []string {
-	if a.Is(ToCompiler|ToLinker) && (a.form == prefix || a.form == list) {
+// items splits the value where its program would.
+func (a Arg) items() []string {
+	if a.form == list || a.form == prefix && a.Is(ToCompiler|ToLinker) {
 		return strings.Split(a.Value, ",")
 	}
 	return []string{a.Value}
@@ -156,13 +157,24 @@ func (l Line) Unwrap(to Trait) (flat Line) {
 	for i := 0; i < len(l); {
 		var words []string
 		for ; i < len(l) && l[i].Is(to); i++ { // a value may come in a flag of its own: -Xlinker -L -Xlinker lib
-			words = append(words, l[i].forwarded()...)
+			words = append(words, l[i].items()...)
 		}
 		if flat = append(flat, table.Parse(words)...); i < len(l) {
 			flat, i = append(flat, l[i]), i+1
 		}
 	}
 	return flat
+}
+
+// CompilesOnly reports whether the command stops before any link.
+func (l Line) CompilesOnly() bool {
+	_, stops := l.Find(CompileOnly)
+	return stops && !l.Has("-dlink")
+}
+
+// IsSource reports whether a file is named like a source in C, C++, HIP or CUDA.
+func IsSource(path string) bool {
+	return slices.Contains([]string{".c", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".CPP", ".hip", ".cu"}, filepath.Ext(path))
 }
 
 // DebugInfo reports whether the line asks for debug information.

@@ -10,7 +10,7 @@ import (
 func gcc(line string) Line { return GCC.Parse(strings.Fields(line)) }
 
 func TestEachSpellingHasOneRow(t *testing.T) {
-	for _, table := range []*Table{GCC, CC1, Linker} {
+	for _, table := range []*Table{GCC, CC1, Linker, NVCC} {
 		seen := map[string]bool{}
 		for _, r := range table.rows {
 			for spelling := range strings.FieldsSeq(strings.ReplaceAll(r.flags, "|", " ")) {

@@ -51,7 +51,7 @@ func (t *Table) build() {
 	}
 }
 
-// Parse reads a command line without its program. It opens no response file.
+// Parse reads a command line without its program. It opens no response file: see Expand.
 func (t *Table) Parse(words []string) Line {
 	line := make(Line, 0, len(words))
 	for len(words) > 0 {

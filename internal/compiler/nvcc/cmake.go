@@ -3,6 +3,8 @@ package nvcc
 import (
 	"slices"
 	"strings"
+
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 )
 
 // CMakeArchs spells archs as CMAKE_HIP_ARCHITECTURES does, asking for the same code as a manifest's build gets.
@@ -22,26 +24,16 @@ func CMakeArchs(archs []string) (list []string) {
 	return list
 }
 
-// Translate lets flags that were written for any compiler pass through nvcc.
-func Translate(flags []string) []string {
-	d := Driver{Splitter: &Splitter{options: optionTable()}}
-	return d.translate(flags)
-}
-
 // FromHostCommand turns a host compiler's command that says "-x hip" into nvcc's.
 // Any other command is returned as it is.
 func FromHostCommand(nvcc string, command []string) []string {
 	var flags []string
 	isHIP := false
-	for i := 1; i < len(command); i++ {
-		switch arg := command[i]; {
-		case arg == "-xhip":
+	for _, arg := range cmdline.GCC.Parse(command[1:]) {
+		if arg.Is(cmdline.Language) && arg.Value == "hip" {
 			isHIP = true
-		case arg == "-x" && i+1 < len(command) && command[i+1] == "hip":
-			isHIP, i = true, i+1
-		case strings.HasPrefix(arg, "-flto"): // nvlink finds no device code in such an object
-		default:
-			flags = append(flags, arg)
+		} else if arg.Name != "-flto" { // nvlink finds no device code in such an object
+			flags = append(flags, arg.Text...)
 		}
 	}
 	if !isHIP {

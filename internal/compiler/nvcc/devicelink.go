@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/hipbuild/hipbuild/internal/binfmt/fatbin"
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/linkinputs"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 )
@@ -112,7 +113,7 @@ func (s *Splitter) findLibrary(ctx context.Context, dirs []string, names ...stri
 func (s *Splitter) importDeviceInputs(ctx context.Context, path string) ([]*deviceInput, error) {
 	file, err := s.r.Import(ctx, path)
 	if err != nil {
-		return nil, &Refusal{reasonRejected, err.Error()}
+		return nil, cmdline.CannotSplit(cmdline.Rejected, err.Error())
 	}
 	// Prebuilt libraries can be huge, and mostly hold nothing for a device link.
 	var in *deviceInput

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/hipbuild/hipbuild/cache"
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/driver"
 	"github.com/hipbuild/hipbuild/internal/compiler/toolchain"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
@@ -44,13 +45,16 @@ func objectName(source string) string {
 
 // Announce tells of compiles that may share precompiled host code.
 func (d *Driver) Announce(compiles []planner.Compile) {
-	d.AnnounceCommands(func() (commands [][]string) {
+	d.AnnounceLines(func() (lines []cmdline.Line) {
 		for _, c := range compiles {
-			if c.Language == planner.HIP {
-				commands = append(commands, d.Command(c, resultName))
+			if c.Language != planner.HIP {
+				continue
+			}
+			if line, _, err := d.expand(d.Command(c, resultName)); err == nil {
+				lines = append(lines, line)
 			}
 		}
-		return commands
+		return lines
 	})
 }
 

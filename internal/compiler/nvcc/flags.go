@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/hostcc"
 	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
 	"github.com/hipbuild/hipbuild/planner"
@@ -134,16 +135,16 @@ func (d *Driver) gpuCommand(c planner.Compile, mode []string, output string) []s
 	command := slices.Concat([]string{d.tc.Compiler, "-forward-unknown-to-host-compiler", "-x", "cu"}, mode)
 	// nvcc warns at an option that is given twice, so the user's replaces ours.
 	var flags []string
-	if c.Std != "" && !d.hasFlag(c.Flags, setsStandard.MatchString) {
+	if c.Std != "" && !hasFlag(c.Flags, setsStandard.MatchString) {
 		flags = append(flags, "-std="+c.Std)
 	}
-	if c.Opt != "" && !d.hasFlag(c.Flags, setsOptimisation.MatchString) {
+	if c.Opt != "" && !hasFlag(c.Flags, setsOptimisation.MatchString) {
 		flags = append(flags, "-O"+c.Opt)
 	}
 	if c.DebugInfo {
 		flags = append(flags, "-g")
 	}
-	command = append(command, d.translate(flags)...)
+	command = append(command, Translate(flags)...)
 	for _, macro := range c.Defines {
 		command = append(command, define(macro))
 	}
@@ -153,7 +154,7 @@ func (d *Driver) gpuCommand(c planner.Compile, mode []string, output string) []s
 	for _, dir := range c.SystemIncludes {
 		command = append(command, searchFolder("-isystem", dir)...)
 	}
-	command = slices.Concat(command, d.tc.Flags, d.translate(c.Flags))
+	command = slices.Concat(command, d.tc.Flags, Translate(c.Flags))
 	hostFlags := slices.Concat(commonFlags(c.Settings), c.HostFlags)
 	if slices.ContainsFunc(slices.Concat(c.Flags, hostFlags), func(flag string) bool { return strings.Contains(flag, "-flto") }) {
 		// nvlink finds no device code in such an object, and two of them define one label.
@@ -179,48 +180,44 @@ var gccOnly = lazyregexp.New(`^-(O(s|g|z|fast)?|Werror(=.*)?)$`)
 var nvccErrorKinds = lazyregexp.New(`^(all-warnings|cross-execution-space-call|default-stream-launch|missing-launch-bounds|` +
 	`ext-lambda-captures-this|deprecated-declarations|reorder)\b`)
 
-// translate lets flags that were written for any compiler pass through nvcc.
-func (d *Driver) translate(flags []string) (translated []string) {
-	for i := 0; i < len(flags); {
-		w := words(d.options, flags[i:min(i+2, len(flags))])[0]
-		flag, text := flags[i], w.text
+// Translate lets flags that were written for any compiler pass through nvcc.
+func Translate(flags []string) (translated []string) {
+	for len(flags) > 0 {
+		arg, forGCC := cmdline.NVCC.First(flags), cmdline.GCC.First(flags)
+		flag, text := flags[0], arg.Text
 		switch {
-		case gccOnly.MatchString(flag) && !nvccErrorKinds.MatchString(w.value):
-			w.text, text = flags[i:i+1], []string{forward("-Xcompiler", flag)}
+		case gccOnly.MatchString(flag) && !nvccErrorKinds.MatchString(arg.Value):
+			arg.Text, text = flags[:1], []string{forward("-Xcompiler", flag)}
 		case strings.HasPrefix(flag, "-std=gnu++"): // nvcc chooses the host's dialect itself
 			text = []string{strings.Replace(flag, "gnu", "c", 1)}
-		case flag == "-D":
-			text = []string{define(w.value)}
 		case strings.HasPrefix(flag, "-D"):
-			text = []string{define(flag[2:])}
-		case slices.Contains([]string{"-iquote", "-idirafter", "-imacros", "-isysroot", "--param"}, flag) && i+1 < len(flags):
-			w.text, text = flags[i:i+2], []string{forward("-Xcompiler", flag), forward("-Xcompiler", flags[i+1])}
+			text = []string{define(arg.Value)}
+		case arg.Name == "" && len(forGCC.Text) == 2: // nvcc would take the value for a source
+			arg.Text, text = forGCC.Text, []string{forward("-Xcompiler", flag), forward("-Xcompiler", forGCC.Value)}
 		}
-		translated, i = append(translated, text...), i+len(w.text)
+		translated, flags = append(translated, text...), flags[len(arg.Text):]
 	}
 	return translated
 }
 
 // splitLinkFlags tells the flags for nvcc's device link from those for the host compiler.
-func (d *Driver) splitLinkFlags(flags []string) (device, host []string) {
-	for _, w := range words(d.options, flags) {
+func splitLinkFlags(flags []string) (device, host []string) {
+	for _, arg := range cmdline.NVCC.Parse(flags) {
 		switch {
-		case w.role == deviceLinkToo:
-			device = append(device, w.text...)
-		case w.name == "-Xcompiler" || w.name == "--compiler-options":
-			host = append(host, strings.Split(w.value, ",")...)
-		case w.name == "-Xlinker" && len(w.text) == 1, w.name == "--linker-options":
-			host = append(host, "-Wl,"+w.value)
+		case arg.Is(cmdline.DeviceLink):
+			device = append(device, arg.Text...)
+		case arg.Is(cmdline.ToCompiler):
+			host = append(host, strings.Split(arg.Value, ",")...)
+		case arg.Is(cmdline.ToLinker) && arg.Text[0] != "-Xlinker": // that one is GCC's too
+			host = append(host, "-Wl,"+arg.Value)
 		default:
-			host = append(host, w.text...)
+			host = append(host, arg.Text...)
 		}
 	}
 	return device, host
 }
 
 // hasFlag looks at what nvcc or the host compiler gets, and not at values for other tools, as in -Xptxas -O1.
-func (d *Driver) hasFlag(flags []string, matches func(string) bool) bool {
-	return slices.ContainsFunc(words(d.options, flags), func(w word) bool {
-		return matches(w.text[0]) || (w.name == "-Xcompiler" || w.name == "--compiler-options") && slices.ContainsFunc(strings.Split(w.value, ","), matches)
-	})
+func hasFlag(flags []string, matches func(string) bool) bool {
+	return slices.ContainsFunc(cmdline.NVCC.Parse(flags).Unwrap(cmdline.ToCompiler), func(arg cmdline.Arg) bool { return matches(arg.Text[0]) })
 }

@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 )
 
 func TestTheNewestArchGetsPTX(t *testing.T) {
@@ -19,7 +21,6 @@ func TestTheNewestArchGetsPTX(t *testing.T) {
 }
 
 func TestGCCFlagsPassThroughNVCC(t *testing.T) {
-	d := &Driver{Splitter: &Splitter{options: optionTable()}}
 	for given, want := range map[string]string{
 		"-Werror -Wall -Os":              "-Xcompiler=-Werror -Wall -Xcompiler=-Os",
 		"-Werror all-warnings -O2":       "-Werror all-warnings -O2",
@@ -27,17 +28,16 @@ func TestGCCFlagsPassThroughNVCC(t *testing.T) {
 		"-D A=1,2 -Xptxas -O1 -unheard":  `-DA=1\,2 -Xptxas -O1 -unheard`,
 		"-iquote src -Xcompiler -Werror": "-Xcompiler=-iquote -Xcompiler=src -Xcompiler -Werror",
 	} {
-		assert.Equal(t, want, strings.Join(d.translate(strings.Fields(given)), " "))
+		assert.Equal(t, want, strings.Join(Translate(strings.Fields(given)), " "))
 	}
-	device, host := d.splitLinkFlags(strings.Fields("-Xnvlink -w -Wl,-z,now -Xcompiler -pg,-s -maxrregcount=32 -Xlinker --as-needed -unheard"))
+	device, host := splitLinkFlags(strings.Fields("-Xnvlink -w -Wl,-z,now -Xcompiler -pg,-s -maxrregcount=32 -Xlinker --as-needed -unheard"))
 	assert.Equal(t, "-Xnvlink -w -maxrregcount=32", strings.Join(device, " "))
 	assert.Equal(t, "-Wl,-z,now -pg -s -Xlinker --as-needed -unheard", strings.Join(host, " "))
 }
 
 func TestOnlyALevelForHostCodeReplacesTheProfiles(t *testing.T) {
-	d := &Driver{Splitter: &Splitter{options: optionTable()}}
 	for flags, replaces := range map[string]bool{"-O2": true, "-Xcompiler -O2": true, "-Xcompiler=-g,-Os": true, "-Xptxas -O1": false, "-Xcicc -O1": false} {
-		assert.Equal(t, replaces, d.hasFlag(strings.Fields(flags), setsOptimisation.MatchString), flags)
+		assert.Equal(t, replaces, hasFlag(strings.Fields(flags), setsOptimisation.MatchString), flags)
 	}
 }
 
@@ -54,6 +54,6 @@ func TestJobLinesAreReadAsTheShellWould(t *testing.T) {
 func TestAnUnknownStepIsRefused(t *testing.T) {
 	for _, text := range []string{"#$ newtool -o /HIPBUILD_WORK/result\n", "#$ ptxas -arch=sm_80 a.ptx\n", ""} {
 		_, err := parseJobList(text)
-		assert.ErrorContains(t, err, reasonJobList, text)
+		assert.ErrorContains(t, err, string(cmdline.UnknownJobs), text)
 	}
 }

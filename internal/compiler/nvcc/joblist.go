@@ -78,7 +78,7 @@ func parseJobList(text string) (*jobList, error) {
 		}
 		args, plain := shellWords(unmask.Replace(line), map[string]string{"CICC_PATH": variables["CICC_PATH"]})
 		if !plain || len(args) == 0 {
-			return nil, &Refusal{reasonQuoting, line}
+			return nil, cmdline.CannotSplit(cmdline.UnclearQuoting, line)
 		}
 		if args[0] == "rm" {
 			continue // every action starts in an empty folder
@@ -100,7 +100,7 @@ func newStep(args []string) (*step, error) {
 		st.arch = valueOf(args, "-arch", "--arch")
 		// Paths would not be found from a private folder, and what they name would not be in the key.
 		if flag := valueOf(args, "-optf", "--options-file", "-time", "--time", "-uidx", "--uidx-file"); flag != "" {
-			return nil, &Refusal{reasonUnmodelled, flag}
+			return nil, cmdline.CannotSplit(cmdline.UnmodelledFlag, flag)
 		}
 		// The default is absolute, and is hashed into the names of private symbols.
 		if at := slices.Index(args, "--orig_src_path_name"); at > 0 && at+1 < len(args) {
@@ -108,7 +108,7 @@ func newStep(args []string) (*step, error) {
 		}
 		return st, nil
 	case !slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "-D__CUDA_ARCH_LIST__=") }):
-		return nil, &Refusal{reasonJobList, "it runs " + args[0]}
+		return nil, cmdline.CannotSplit(cmdline.UnknownJobs, "it runs "+args[0])
 	case slices.Contains(args, "-E"):
 		st.tool = preprocess
 	case slices.Contains(args, "-c"):
@@ -116,10 +116,7 @@ func newStep(args []string) (*step, error) {
 	default:
 		st.tool = hostLink
 	}
-	if arg, found := cmdline.GCC.Parse(args[1:]).Find(cmdline.Uncacheable); found {
-		return nil, &Refusal{reasonUnmodelled, arg.Joined()}
-	}
-	return st, nil
+	return st, cmdline.GCC.Parse(args[1:]).Refuse(cmdline.Uncacheable | cmdline.Unsplittable)
 }
 
 // valueOf returns the last value of an option, given after "=" or as the next argument.
@@ -155,7 +152,7 @@ func (jobs *jobList) connect() error {
 		case hostCompile:
 			for _, name := range included {
 				if _, written := writer[name]; !written {
-					return &Refusal{reasonJobList, "nothing writes " + name}
+					return cmdline.CannotSplit(cmdline.UnknownJobs, "nothing writes "+name)
 				}
 			}
 			named = append(named, included...)
@@ -185,7 +182,7 @@ func (jobs *jobList) connect() error {
 		}
 	}
 	if last, written := writer[resultName]; !written || last < len(jobs.steps)-2 && jobs.steps[last].tool != cicc {
-		return &Refusal{reasonJobList, "it does not end with the output"}
+		return cmdline.CannotSplit(cmdline.UnknownJobs, "it does not end with the output")
 	}
 	jobs.nameArchs()
 	return nil

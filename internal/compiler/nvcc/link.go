@@ -98,7 +98,7 @@ func (d *Driver) prebuiltCode(ctx context.Context, path string) ([]*deviceInput,
 
 // librariesByName returns the archives and objects that the host linker will take for Libs and Flags.
 func (d *Driver) librariesByName(ctx context.Context, l driver.Link) (paths []string, err error) {
-	_, flags := d.splitLinkFlags(l.Flags)
+	_, flags := splitLinkFlags(l.Flags)
 	host, err := d.host.Describe(ctx, append([]string{d.tc.HostCompiler}, flags...))
 	if err != nil {
 		return nil, err
@@ -177,7 +177,7 @@ func (d *Driver) Link(ctx context.Context, l driver.Link) (runner.Artifact, erro
 		return runner.Artifact{}, err
 	}
 	objects, writeList := objectArgs(inputs)
-	_, flags := d.splitLinkFlags(l.Flags)
+	_, flags := splitLinkFlags(l.Flags)
 	open, end := groupAround(flags)
 	command = slices.Concat(command, open, objects, flags)
 	for i, library := range l.Libraries {

@@ -35,7 +35,7 @@ var preambleCosts = pch.Costs{Load: 8, BuildPercent: 230}
 func (s *Splitter) afterPreamble(ctx context.Context, p *pipeline, st *step, whole *runner.Action, args []string) (*runner.Action, error) {
 	forced := slices.Index(args, cudaRuntime)
 	if forced < 1 || args[forced-1] != "-include" || slices.ContainsFunc(args, changesPreprocessedText) || whole.Uncached ||
-		!slices.Equal(includes.Forced(args), append([]string{cudaRuntime}, includes.Forced(p.inv.flags)...)) {
+		!slices.Equal(includes.Forced(args), append([]string{cudaRuntime}, includes.Forced(p.inv.flags.Words())...)) {
 		return nil, nil
 	}
 	compiler, err := s.host.Describe(ctx, args)

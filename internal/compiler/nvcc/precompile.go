@@ -32,14 +32,16 @@ type precompiled struct {
 	rest  runner.Input
 }
 
-func (inv *invocation) asSource() pch.Source { return pch.Source{Args: inv.flags, Path: inv.source} }
+func (inv *invocation) asSource() pch.Source {
+	return pch.Source{Args: inv.flags.Words(), Path: inv.source}
+}
 
-// AnnounceCommands tells of command lines that may share precompiled host code. The
+// AnnounceLines tells of command lines that may share precompiled host code. The
 // list is asked for only on a miss. A source that is in no list is compiled whole.
-func (s *Splitter) AnnounceCommands(list func() [][]string) {
+func (s *Splitter) AnnounceLines(list func() []cmdline.Line) {
 	sources := sync.OnceValue(func() (peers []pch.Source) {
-		for _, command := range list() {
-			if inv, err := s.parse(command); err == nil && inv.source != "" {
+		for _, line := range list() {
+			if inv, err := s.newInvocation("", line); err == nil && inv.source != "" {
 				peers = append(peers, inv.asSource())
 			}
 		}

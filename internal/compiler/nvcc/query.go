@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/hipbuild/hipbuild/cache"
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 )
 
@@ -37,7 +38,7 @@ func (s *Splitter) askNVCC(ctx context.Context, label runner.Label, inv *invocat
 	}
 	host, err := s.host.Describe(ctx, []string{program})
 	if err != nil {
-		return nil, &Refusal{reasonRejected, err.Error()}
+		return nil, cmdline.CannotSplit(cmdline.Rejected, err.Error())
 	}
 	view := s.r.Files()
 	a := &runner.Action{
@@ -61,7 +62,7 @@ func (s *Splitter) askNVCC(ctx context.Context, label runner.Label, inv *invocat
 
 // jobs returns the steps of an invocation. nvcc is asked once for each set of flags.
 func (s *Splitter) jobs(ctx context.Context, label runner.Label, inv *invocation) (*jobList, error) {
-	flags := slices.Clone(inv.flags)
+	flags := inv.flags.Words()
 	for i, flag := range flags {
 		if inv.ccbin == "" || !strings.HasSuffix(flag, inv.ccbin) { // the host compiler has to be found
 			flags[i] = strings.NewReplacer(runner.Root, anyRoot, runner.Build, anyBuild, runner.Work, anyWork).Replace(flag)
@@ -88,20 +89,18 @@ func (s *Splitter) query(ctx context.Context, label runner.Label, inv *invocatio
 	if err != nil {
 		return nil, err
 	}
-	a.Commands, a.Env = [][]string{command}, flagVariables()
+	a.Commands, a.Env = [][]string{command}, slices.Clone(cmdline.NVCCFlagVariables) // folded into the command, and so hidden from nvcc
 	a.Stderr, a.Outputs = answer, []string{answer}
 	a.Local, a.Optional = true, true
 	// The job list shows what "native" means on this machine today.
-	a.Uncached = slices.ContainsFunc(words(s.options, inv.flags), func(w word) bool {
-		return w.role == deviceLinkToo && w.value == "native"
-	})
+	a.Uncached = slices.ContainsFunc(inv.flags, cmdline.Arg.IsNative)
 	result, err := s.r.Run(ctx, a)
 	if err != nil {
 		return nil, err
 	}
 	file, answered := result.Files[answer]
 	if !answered {
-		return nil, &Refusal{Reason: reasonRejected}
+		return nil, cmdline.CannotSplit(cmdline.Rejected, "")
 	}
 	text, err := s.r.Read(ctx, file)
 	if err != nil {
@@ -132,7 +131,7 @@ func (s *Splitter) resolve(ctx context.Context, jobs *jobList) (err error) {
 		if st.tool.isHostCompiler() {
 			host, err := s.host.Describe(ctx, st.args)
 			if err != nil {
-				return &Refusal{reasonRejected, err.Error()}
+				return cmdline.CannotSplit(cmdline.Rejected, err.Error())
 			}
 			summary = append(append(summary, host.Identity), s.host.FolderSalt(st.args)...)
 		}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/hostcc"
 	"github.com/hipbuild/hipbuild/internal/compiler/pch"
 	"github.com/hipbuild/hipbuild/internal/compiler/toolchain"
@@ -26,8 +27,7 @@ type Splitter struct {
 	host      *hostcc.Host
 	prefix    *pch.Planner // for the host compile
 	preambles *pch.Planner // for preprocessing
-	options   map[string]option
-	jobLists  sync.Map // of func() (*jobList, error)
+	jobLists  sync.Map     // of func() (*jobList, error)
 }
 
 // NewSplitter needs no more of tc than toolchain.Describe tells.
@@ -35,25 +35,22 @@ func NewSplitter(r *runner.Runner, tc *toolchain.NVIDIA) *Splitter {
 	host := hostcc.New(r)
 	// One file costs 260, but later code can change how cudafe++ spells earlier headers, and so call for several.
 	prefix := pch.NewPlanner(r, host.Headers(), pch.Costs{Load: 8, BuildPercent: 700})
-	return &Splitter{r: r, tc: tc, host: host, prefix: prefix, preambles: pch.NewPlanner(r, host.Headers(), preambleCosts), options: optionTable()}
+	return &Splitter{r: r, tc: tc, host: host, prefix: prefix, preambles: pch.NewPlanner(r, host.Headers(), preambleCosts)}
 }
 
 // Output is what a command line makes. Nothing of it is on disk yet.
 type Output struct {
-	Path    string // where the command line wants File
-	Source  string // empty for a link
-	File    runner.Artifact
-	Linked  bool // a program or a shared library
-	Depfile Depfile
-	Headers []string // the source and what any pass included; they may start with a mark
+	File        runner.Artifact
+	LinkedArchs []string // of a program or a shared library
+	Headers     []string // with -MD: the source and what any pass included; they may start with a mark
 }
 
 // Build runs a command line that compiles one source, links device code, or
 // links objects into a program or shared library. It is taken to be typed in the
 // runner's root folder, and its paths may start with the Root and Build marks.
-// The error is a *Refusal if the caller should run nvcc itself.
-func (s *Splitter) Build(ctx context.Context, command []string) (Output, error) {
-	inv, err := s.parse(command)
+// The error is a *cmdline.CannotSplitError if the caller should run nvcc itself.
+func (s *Splitter) Build(ctx context.Context, program string, line cmdline.Line) (Output, error) {
+	inv, err := s.newInvocation(program, line)
 	if err != nil {
 		return Output{}, err
 	}
@@ -66,12 +63,17 @@ func (s *Splitter) Build(ctx context.Context, command []string) (Output, error) 
 	if err != nil {
 		return Output{}, err
 	}
-	result, err := s.run(ctx, &pipeline{label: label, inv: inv, jobs: jobs, reproduce: command})
+	result, err := s.run(ctx, &pipeline{label: label, inv: inv, jobs: jobs, reproduce: append([]string{program}, line.Words()...)})
 	if err != nil {
 		return Output{}, err
 	}
-	output := Output{Path: inv.output, Source: inv.source, File: result.Files[resultName], Linked: jobs.has(hostLink), Depfile: inv.depfile}
-	if list, listed := result.Files[headersName]; listed && inv.depfile.Path != "" {
+	output := Output{File: result.Files[resultName]}
+	for _, st := range jobs.steps {
+		if st.tool == nvlink && jobs.has(hostLink) {
+			output.LinkedArchs = append(output.LinkedArchs, st.arch)
+		}
+	}
+	if list, listed := result.Files[headersName]; listed {
 		text, err := s.r.Read(ctx, list)
 		if err != nil {
 			return Output{}, err
@@ -110,7 +112,7 @@ func (s *Splitter) run(ctx context.Context, p *pipeline) (runner.Result, error) 
 		made, err := s.runSteps(ctx, p)
 		return runner.Result{Files: made}, err
 	}
-	key := []string{p.jobs.digest, p.inv.source, p.inv.seed, fmt.Sprintf("%q", p.archDefines), fmt.Sprint(p.inv.depfile.Path != "")}
+	key := []string{p.jobs.digest, p.inv.source, p.inv.seed, fmt.Sprintf("%q", p.archDefines), fmt.Sprint(p.inv.listsHeaders)}
 	if strings.HasPrefix(p.inv.source, "@") || p.jobs.hasDeviceDebugInfo() {
 		key = append(key, s.foldersShown(p)...)
 	}
@@ -168,7 +170,7 @@ func (s *Splitter) runSteps(ctx context.Context, p *pipeline) (map[string]runner
 			passes = append(passes, result)
 		}
 	}
-	if p.inv.depfile.Path != "" {
+	if p.inv.listsHeaders {
 		made[headersName], err = s.listHeaders(ctx, passes)
 	}
 	return made, err

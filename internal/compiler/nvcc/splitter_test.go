@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/hipbuild/hipbuild/cache"
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/nvcc"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 	"github.com/hipbuild/hipbuild/internal/sys/files"
@@ -32,10 +33,11 @@ func split(t *testing.T, p *testenv.Project, line string) (output nvcc.Output, e
 	t.Helper()
 	tc := testenv.NVIDIA(t, 12)
 	err = inRunner(t, p, func(ctx context.Context, r *runner.Runner) error {
-		if output, err = nvcc.NewSplitter(r, tc).Build(ctx, append([]string{tc.Compiler}, strings.Fields(line)...)); err != nil {
+		parsed := cmdline.NVCC.Parse(strings.Fields(line))
+		if output, err = nvcc.NewSplitter(r, tc).Build(ctx, tc.Compiler, parsed); err != nil {
 			return err
 		}
-		return r.Write(ctx, output.File, output.Path)
+		return r.Write(ctx, output.File, parsed.Last("-o").Value)
 	})
 	return output, err
 }
@@ -71,16 +73,15 @@ func TestTypedCommandsGiveWhatNVCCGives(t *testing.T) {
 		require.NoError(t, err, line)
 		return output
 	}
-	assert.Equal(t, "f.o", both("-arch=sm_80 -dc f.cu -t 2 -G").Path)
+	both("-arch=sm_80 -dc f.cu -t 2 -G -o f.o")
 	compiled := both("-arch sm_80 -rdc=true -c k.cu -o kernel.o -MD -lineinfo")
-	assert.Equal(t, nvcc.Depfile{Path: "kernel.d", Target: "kernel.o"}, compiled.Depfile)
 	assert.Subset(t, compiled.Headers, []string{"k.cu", "device.h", "host.h"})
-	both("-arch=sm_80 -c main.cu")
+	both("-arch=sm_80 -c main.cu -o main.o")
 	for _, p := range []*testenv.Project{ours, stock} {
 		p.MustExec("ar", "rcs", "libf.a", "f.o")
 	}
-	assert.False(t, both("-arch=sm_80 -dlink kernel.o libf.a -o dlink.o").Linked)
-	assert.True(t, both("-arch=sm_80 main.o kernel.o -L. -lf -lm -o program").Linked)
+	assert.Empty(t, both("-arch=sm_80 -dlink kernel.o libf.a -o dlink.o").LinkedArchs)
+	assert.Equal(t, []string{"sm_80"}, both("-arch=sm_80 main.o kernel.o -L. -lf -lm -o program").LinkedArchs)
 	for _, name := range []string{"dlink.o", "program"} {
 		assert.Equal(t, testenv.MachineCode(t, stock.Path(name)), testenv.MachineCode(t, ours.Path(name)), name)
 	}
@@ -95,12 +96,12 @@ func TestTypedCommandsGiveWhatNVCCGives(t *testing.T) {
 		"-E f.cu":                       "unmodelled option",
 		"-c f.cu -Xcompiler --coverage": "unmodelled option",
 		"-c f.cu -DA=$HOME":             "unclear quoting",
-		"-c f.cu --no-such-option":      "rejected by nvcc",
+		"-c f.cu --no-such-option":      "rejected by the compiler",
 	} {
 		_, err := split(t, ours, line)
-		var refusal *nvcc.Refusal
+		var refusal *cmdline.CannotSplitError
 		require.ErrorAs(t, err, &refusal, line)
-		assert.Equal(t, reason, refusal.Reason, line)
+		assert.Equal(t, reason, string(refusal.Reason), line)
 	}
 }
 

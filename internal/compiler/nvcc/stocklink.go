@@ -14,7 +14,7 @@ func (d *Driver) StockLink(ctx context.Context, l planner.Link, objects, librari
 	if host, err = d.linkStart(ctx, l); err != nil {
 		return nil, nil, err
 	}
-	_, flags := d.splitLinkFlags(l.Flags)
+	_, flags := splitLinkFlags(l.Flags)
 	open, end := groupAround(flags)
 	host = slices.Concat(withoutWork(host), open, objects, flags, libraries, d.namedLibraries(l), end, []string{"-o", output})
 	return d.stockDeviceLink(l, objects, libraries, output), host, nil
@@ -66,7 +66,7 @@ func (d *Driver) linkStart(ctx context.Context, l planner.Link) ([]string, error
 
 // deviceLinkCommand lacks its inputs and output.
 func (d *Driver) deviceLinkCommand(l planner.Link, lto bool, mode ...string) []string {
-	flags, _ := d.splitLinkFlags(l.Flags)
+	flags, _ := splitLinkFlags(l.Flags)
 	if lto {
 		flags = append(flags, "-dlto")
 	}

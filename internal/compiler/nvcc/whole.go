@@ -2,12 +2,12 @@ package nvcc
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/hostcc"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 )
@@ -15,16 +15,20 @@ import (
 // build runs a command line of the upper layer, split unless that is refused or
 // stock is set. p holds all but the parsed command and its jobs.
 func (d *Driver) build(ctx context.Context, p *pipeline, command func(output string) []string) (runner.Artifact, error) {
-	var err error
-	if p.inv, err = d.parse(command(resultName)); err == nil {
+	line, opened, err := d.expand(command(resultName))
+	if err == nil {
+		p.inv, err = d.newInvocation(d.tc.Compiler, line)
+	}
+	if err == nil {
+		p.inv.optionsFiles = opened
 		p.jobs, err = d.jobs(ctx, p.label, p.inv)
 	}
 	var result runner.Result
 	if err == nil && !d.stock {
 		result, err = d.run(ctx, p)
 	}
-	if refusal := new(Refusal); errors.As(err, &refusal) {
-		d.r.Log().Info("running nvcc whole and uncached", "subject", p.label.Subject, "reason", refusal.Error())
+	if cause := cmdline.AsCannotSplit(err); cause != nil {
+		d.r.Log().Info("running nvcc whole and uncached", "subject", p.label.Subject, "reason", cause.Error())
 		p.jobs = nil
 	} else if err != nil || !d.stock {
 		return result.Files[resultName], err
