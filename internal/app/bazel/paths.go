@@ -12,7 +12,7 @@ import (
 
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
-	"github.com/hipbuild/hipbuild/internal/compiler/includescan"
+	"github.com/hipbuild/hipbuild/internal/compiler/includes"
 	"github.com/hipbuild/hipbuild/internal/compiler/toolchain"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
@@ -203,17 +203,17 @@ func (e *exporter) copySupport(vendor gpu.Vendor, dir string) string {
 
 // headers returns the labels of all that sources may include, under any setting of their macros.
 func (e *exporter) headers(t *planner.Target, sources []string, c command) []string {
-	scanner := includescan.Scanner{View: e.Files, Avoid: e.BuildDir}
+	scanner := includes.Scanner{View: e.Files, Avoid: e.BuildDir}
 	for _, dir := range c.folders {
-		scanner.Dirs = append(scanner.Dirs, includescan.Dir{Path: filepath.Join(e.Project.Dir, dir)})
+		scanner.Dirs = append(scanner.Dirs, includes.Dir{Path: filepath.Join(e.Project.Dir, dir)})
 	}
 	for _, name := range c.forced {
-		e.fail(scanner.Follow(includescan.Dir{Path: e.Project.Dir}, name))
+		e.fail(scanner.Follow(includes.Dir{Path: e.Project.Dir}, name))
 	}
 	for _, file := range slices.Concat(sources, c.files) {
 		if !e.isMade(file) {
 			abs := e.Abs(file)
-			e.fail(scanner.Follow(includescan.Dir{Path: filepath.Dir(abs)}, filepath.Base(abs)))
+			e.fail(scanner.Follow(includes.Dir{Path: filepath.Dir(abs)}, filepath.Base(abs)))
 		}
 	}
 	var labels []string
@@ -238,8 +238,8 @@ func (e *exporter) headers(t *planner.Target, sources []string, c command) []str
 	// A source is a header as well only if some file includes it.
 	included := map[string]bool{}
 	for _, found := range scanner.Files {
-		for _, match := range includedName.FindAllSubmatch(found.Text, -1) {
-			included[string(match[1])] = true
+		for _, name := range found.Names {
+			included[path.Base(name)] = true
 		}
 	}
 	onlySources := map[string]bool{}
@@ -249,5 +249,3 @@ func (e *exporter) headers(t *planner.Target, sources []string, c command) []str
 	slices.Sort(labels)
 	return slices.DeleteFunc(slices.Compact(labels), func(label string) bool { return onlySources[label] })
 }
-
-var includedName = lazyregexp.New(`include\s*["<](?:[^">\n]*/)?([^">\n/]+)`)

@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"github.com/hipbuild/hipbuild/gpu"
-	"github.com/hipbuild/hipbuild/internal/compiler/archmacros"
 	"github.com/hipbuild/hipbuild/internal/compiler/deviceheader"
 	"github.com/hipbuild/hipbuild/internal/compiler/driver"
+	"github.com/hipbuild/hipbuild/internal/compiler/includes"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 	"github.com/hipbuild/hipbuild/manifest"
 	"github.com/hipbuild/hipbuild/planner"
@@ -212,7 +212,7 @@ func (e *execution) warnOfArchMacros(p *product) {
 			dirs = append(dirs, e.Abs(dir))
 		}
 	}
-	for _, warning := range archmacros.Warnings(e.r.Files(), sources, dirs) {
+	for _, warning := range includes.SPIRVWarnings(e.r.Files(), sources, dirs) {
 		e.r.Warn(strings.TrimPrefix(warning, e.Project.Dir+"/"))
 	}
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/app/tune"
 	"github.com/hipbuild/hipbuild/internal/compiler/includes"
-	"github.com/hipbuild/hipbuild/internal/compiler/includescan"
 	"github.com/hipbuild/hipbuild/internal/compiler/toolchain"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 	"github.com/hipbuild/hipbuild/internal/sys/files"
@@ -128,8 +127,8 @@ func (t Target) passes() map[string]pass {
 
 // gatherFiles copies in the project's files that any variant can read.
 func (in *Inputs) gatherFiles(r *runner.Runner, toolchainDirs []string) error {
-	scanner := includescan.Scanner{View: r.Files(), Avoid: r.Abs(runner.Build)}
-	scanner.Skip = func(dir includescan.Dir, name string) bool {
+	scanner := includes.Scanner{View: r.Files(), Avoid: r.Abs(runner.Build)}
+	scanner.Skip = func(dir includes.Dir, name string) bool {
 		in.UsesDevice = in.UsesDevice || name == "hipbuild/device.h"
 		// The compiler's ID stands for HIP and the C library; not for rocPRIM and the like.
 		return slices.Contains(toolchainDirs, dir.Path) && (!strings.Contains(name, "/") || strings.HasPrefix(name, "hip/"))
@@ -139,13 +138,13 @@ func (in *Inputs) gatherFiles(r *runner.Runner, toolchainDirs []string) error {
 		dirs = append(dirs, filepath.SplitList(r.Files().Getenv(variable))...)
 	}
 	for _, dir := range slices.Concat(dirs, toolchainDirs) {
-		found := includescan.Dir{Path: filepath.Clean(r.Abs(dir)), Foreign: filepath.IsAbs(dir)}
+		found := includes.Dir{Path: filepath.Clean(r.Abs(dir)), Foreign: filepath.IsAbs(dir)}
 		if dir != in.HeaderDir && !slices.Contains(scanner.Dirs, found) {
 			scanner.Dirs = append(scanner.Dirs, found)
 		}
 	}
 	for _, name := range append(in.sourcePaths(), fileWords(flags)...) {
-		from := includescan.Dir{Path: r.Root()}
+		from := includes.Dir{Path: r.Root()}
 		if rest, generated := strings.CutPrefix(name, runner.Build+"/"); generated {
 			from.Path, name = scanner.Avoid, rest
 		}

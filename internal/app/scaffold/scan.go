@@ -15,7 +15,6 @@ import (
 
 // These patterns guess: a wrong guess costs the user one edit of the manifest.
 var (
-	includeLine      = lazyregexp.New(`(?m)^\s*#\s*include\s*(["<])([^">\n]+)[">]`)
 	mainFunction     = lazyregexp.New(`(?m)^\s*(?:(?:extern\s+"C"\s+)?(?:int|auto)\s+)?main\s*\([^;{]*\{`)
 	deviceCode       = lazyregexp.New(`__(global|device|constant)__|<<<[^<]|hipLaunchKernelGGL`)
 	deviceDeclared   = lazyregexp.New(`__device__[^;{}()#=]*?\b(\w+)\s*\([^;{}]*\)\s*;`)
@@ -59,9 +58,10 @@ func scan(dir string) ([]*unit, error) {
 		units, byBase[path.Base(name)] = append(units, u), append(byBase[path.Base(name)], u)
 	}
 	for _, u := range units {
-		for _, line := range includeLine.FindAllStringSubmatch(u.code, -1) {
-			name := path.Clean(line[2])
-			u.resolve(name, line[1] == `"`, byBase[path.Base(name)])
+		for _, line := range includes.Lines([]byte(u.code)) {
+			if header, literal := includes.ParseHeader(line.Text); line.Directive == "include" && literal {
+				u.resolve(path.Clean(header.Name), header.Quoted, byBase[path.Base(header.Name)])
+			}
 		}
 	}
 	return units, nil

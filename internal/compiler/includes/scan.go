@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 )
 
 // Patterns are compiled on first use: a cache hit needs none.
@@ -42,9 +44,9 @@ func scan(source []byte) *facts {
 // scanDefines reads a command's macros, which can name headers and clocks as a file's can.
 func scanDefines(command []string) *facts {
 	var text strings.Builder
-	for i, arg := range command {
-		if define, joined := strings.CutPrefix(arg, "-D"); joined || i > 0 && command[i-1] == "-D" {
-			text.WriteString("#define " + strings.Replace(define, "=", " ", 1) + "\n")
+	for _, arg := range cmdline.GCC.Parse(command).Unwrap(cmdline.ToCompiler) {
+		if arg.Name == "-D" {
+			text.WriteString("#define " + strings.Replace(arg.Value, "=", " ", 1) + "\n")
 		}
 	}
 	return scan([]byte(text.String()))

@@ -1,7 +1,4 @@
-// Package includescan finds the files that sources can include under any
-// setting of their macros, by reading the text and ignoring conditions. A
-// compiler tells what one compile read; this tells what another might.
-package includescan
+package includes
 
 import (
 	"path/filepath"
@@ -9,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/hipbuild/hipbuild/internal/sys/files"
-	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
 )
 
 // Dir is a folder that includes are searched in.
@@ -25,9 +21,12 @@ type File struct {
 	Name    string // as it was first asked for
 	Foreign bool
 	Text    []byte
+	Names   []string // of the files that it names
 }
 
-// Scanner gathers files. Set the exported fields, then call Follow.
+// Scanner finds the files that sources can include under any setting of their macros. A
+// compiler tells what one compile read; this tells what another might.
+// Set the exported fields, then call Follow.
 type Scanner struct {
 	View *files.View
 	Dirs []Dir
@@ -39,11 +38,6 @@ type Scanner struct {
 	Files []File // in the order that they were reached
 	seen  map[string]bool
 }
-
-var (
-	named    = lazyregexp.New(`(?:#\s*(?:include|include_next|import|embed)|__has_(?:include|include_next|embed)\s*\(|\.incbin)\s*\\?["<]([^">\\\n]+)`)
-	computed = lazyregexp.New(`(?m)^\s*#\s*(?:include|embed)\s+[A-Za-z_]`)
-)
 
 var headerExtensions = strings.Fields(".h .hh .hpp .hxx .cuh .inc .inl .ipp .tpp .tcc .def .hip .cu")
 
@@ -64,6 +58,9 @@ func (s *Scanner) Follow(from Dir, name string) error {
 	return nil
 }
 
+// FollowAll adds every header under dir, and all that those can include.
+func (s *Scanner) FollowAll(dir string) error { return s.addHeadersUnder(dir, 0) }
+
 func (s *Scanner) add(file File) (err error) {
 	if !s.firstVisit(file.Path, file.Foreign) || !s.View.Exists(file.Path) || s.View.IsDir(file.Path) {
 		return nil
@@ -71,15 +68,20 @@ func (s *Scanner) add(file File) (err error) {
 	if file.Text, err = s.View.ReadFile(file.Path); err != nil {
 		return err
 	}
+	found := scan(file.Text)
+	for _, header := range found.named {
+		file.Names = append(file.Names, header.Name)
+	}
+	file.Names = append(file.Names, found.assembled...)
 	s.Files = append(s.Files, file)
 	here := Dir{Path: filepath.Dir(file.Path), Foreign: file.Foreign}
-	for _, match := range named.FindAllSubmatch(file.Text, -1) {
-		if err := s.Follow(here, string(match[1])); err != nil {
+	for _, name := range file.Names {
+		if err := s.Follow(here, name); err != nil {
 			return err
 		}
 	}
 	// `#include MACRO` can mean any header of the project's folders.
-	if !file.Foreign && computed.Match(file.Text) {
+	if !file.Foreign && found.includesByMacro {
 		for _, dir := range append([]Dir{here}, s.Dirs...) {
 			if !dir.Foreign && err == nil {
 				err = s.addHeadersUnder(dir.Path, 0)

@@ -1,4 +1,4 @@
-package includescan
+package includes
 
 import (
 	"path/filepath"

@@ -1,13 +1,10 @@
-// Package archmacros warns of sources that choose code by macros which a
-// SPIR-V pass leaves undefined. Such code builds, and takes the wrong branch.
-package archmacros
+package includes
 
 import (
 	"bytes"
 	"fmt"
 	"path/filepath"
 
-	"github.com/hipbuild/hipbuild/internal/compiler/includescan"
 	"github.com/hipbuild/hipbuild/internal/sys/files"
 	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
 )
@@ -18,16 +15,17 @@ var (
 	awareOfSPIRV = lazyregexp.New(`\b__SPIRV(64)?__\b`)
 )
 
-// Warnings returns one line per file, among the sources and the headers that
-// they can reach through includeDirs. All paths are absolute.
-func Warnings(view *files.View, sources, includeDirs []string) []string {
-	scanner := includescan.Scanner{View: view}
+// SPIRVWarnings names the files that choose code by macros which a SPIR-V pass leaves undefined:
+// such code builds, and takes the wrong branch. It reads the sources and the headers that they
+// can reach through includeDirs. All paths are absolute.
+func SPIRVWarnings(view *files.View, sources, includeDirs []string) []string {
+	scanner := Scanner{View: view}
 	for _, dir := range includeDirs {
-		scanner.Dirs = append(scanner.Dirs, includescan.Dir{Path: dir})
+		scanner.Dirs = append(scanner.Dirs, Dir{Path: dir})
 	}
 	for _, source := range sources {
 		// The compiler reports a file that cannot be read.
-		_ = scanner.Follow(includescan.Dir{Path: filepath.Dir(source)}, filepath.Base(source))
+		_ = scanner.Follow(Dir{Path: filepath.Dir(source)}, filepath.Base(source))
 	}
 	var warnings []string
 	for _, file := range scanner.Files {

@@ -1,4 +1,4 @@
-package archmacros
+package includes
 
 import (
 	"path/filepath"
@@ -20,7 +20,7 @@ func TestOnlyUnguardedTestsOfArchMacrosAreReported(t *testing.T) {
 	} {
 		require.NoError(t, files.WriteAtomic(filepath.Join(dir, name), []byte(text), 0o666))
 	}
-	warnings := Warnings(files.Open(""), []string{filepath.Join(dir, "a.hip")}, []string{filepath.Join(dir, "include")})
+	warnings := SPIRVWarnings(files.Open(""), []string{filepath.Join(dir, "a.hip")}, []string{filepath.Join(dir, "include")})
 	require.Len(t, warnings, 1)
 	assert.Contains(t, warnings[0], "include/wave.h:2: __GFX9__ ")
 }
