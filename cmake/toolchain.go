@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -16,7 +15,7 @@ import (
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/compiler/deviceheader"
 	"github.com/hipbuild/hipbuild/internal/sys/diag"
-	"github.com/hipbuild/hipbuild/internal/sys/files"
+	"github.com/hipbuild/hipbuild/internal/sys/owned"
 	"github.com/hipbuild/hipbuild/manifest"
 )
 
@@ -75,12 +74,14 @@ func (t Toolchain) Write(dir string) (string, error) {
 	if tree[name], err = t.render(filepath.Join(dir, headers)); err != nil {
 		return "", err
 	}
-	for _, file := range slices.Sorted(maps.Keys(tree)) {
-		path := filepath.Join(dir, file)
-		if old, err := os.ReadFile(path); err == nil && bytes.Equal(old, tree[file]) {
-			continue
+	record := owned.Open(dir, filepath.Join(dir, "written"))
+	if !record.Exists() && exists(filepath.Join(dir, "hipbuild-setup.cmake")) {
+		if err := record.Inherit(dir); err != nil {
+			return "", err
 		}
-		if err := files.WriteAtomic(path, tree[file], 0o666); err != nil {
+	}
+	for _, file := range slices.Sorted(maps.Keys(tree)) {
+		if err := record.WriteFile(filepath.Join(dir, file), tree[file], 0o666); err != nil {
 			return "", err
 		}
 	}

@@ -74,6 +74,9 @@ func TestGeneratorsRunAgainExactlyWhenTheirInputsChange(t *testing.T) {
 	assert.Len(t, report.Ran(), 2, "the same sum stops the rebuild")
 
 	p.Write("sum.h", "#error edited by hand\n")
+	assert.Contains(t, p.TryBuild("app").Stderr, "sum.h has changed since hipbuild wrote it")
+	assert.Equal(t, "#error edited by hand\n", p.Read("sum.h"))
+	p.Remove("sum.h")
 	assert.Empty(t, p.Build("app").Ran())
 	assert.Equal(t, "extern int sum;\n", p.Read("sum.h"))
 	p.MustRun("clean")

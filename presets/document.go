@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/hipbuild/hipbuild/internal/sys/diag"
+	"github.com/hipbuild/hipbuild/internal/sys/files"
 	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
 )
 
@@ -28,18 +29,16 @@ type document struct {
 }
 
 type entry struct {
-	Name   string
-	Vendor map[string]json.RawMessage
-	raw    json.RawMessage
+	Name string
+	raw  json.RawMessage
+	ours bool
 }
-
-func (e entry) ours() bool { return e.Vendor[markerKey] != nil }
 
 // readDocument takes a file that does not exist for an empty one.
 func readDocument(path string) (*document, error) {
 	d := &document{path: path, presets: map[string][]entry{}}
 	var err error
-	if d.text, err = os.ReadFile(path); errors.Is(err, fs.ErrNotExist) {
+	if d.text, err = files.ReadRegular(path); errors.Is(err, fs.ErrNotExist) {
 		return d, nil
 	} else if err != nil {
 		return nil, err
@@ -58,6 +57,7 @@ func readDocument(path string) (*document, error) {
 		for _, raw := range list {
 			e := entry{raw: raw}
 			decode(raw, &e)
+			e.ours = isAsWritten(kind, raw)
 			d.presets[kind] = append(d.presets[kind], e)
 		}
 	}
@@ -74,7 +74,7 @@ func (d *document) collectNames(source string, taken, seen map[string]bool) erro
 	seen[d.path] = true
 	for _, list := range d.presets {
 		for _, e := range list {
-			if !e.ours() || d.path != filepath.Join(source, FileName) {
+			if !e.ours || d.path != filepath.Join(source, FileName) {
 				taken[e.Name] = true
 			}
 		}

@@ -25,7 +25,7 @@ const (
 
 	// lowestVersion is the first to have workflow presets, and is CMake 3.25's.
 	lowestVersion = 6
-	// markerKey is the entry in a preset's "vendor" object that makes it hipbuild's to replace.
+	// markerKey is the entry in a preset's "vendor" object that records what hipbuild wrote.
 	markerKey = "hipbuild"
 )
 
@@ -102,7 +102,8 @@ func (p Preset) entries(source string) map[string]object {
 		entries["configurePresets"]["generator"] = p.Generator
 	}
 	for _, entry := range entries {
-		entry["name"], entry["vendor"] = p.Name, object{markerKey: object{"version": 1}}
+		entry["name"] = p.Name
+		entry["vendor"] = object{markerKey: object{"version": 2, "digest": digest(entry)}}
 	}
 	return entries
 }
@@ -122,7 +123,7 @@ func (d *document) with(added map[string][]any, names []string) ([]byte, error) 
 	var users []byte
 	for _, kind := range kinds() {
 		for _, e := range d.presets[kind] {
-			if !e.ours() {
+			if !e.ours {
 				users = append(users, e.raw...)
 			}
 		}
@@ -135,7 +136,7 @@ func (d *document) with(added map[string][]any, names []string) ([]byte, error) 
 	for _, kind := range kinds() {
 		list := []any{}
 		for _, e := range d.presets[kind] {
-			if !e.ours() || !slices.Contains(names, e.Name) && bytes.Contains(users, fmt.Appendf(nil, "%q", e.Name)) {
+			if !e.ours || !slices.Contains(names, e.Name) && bytes.Contains(users, fmt.Appendf(nil, "%q", e.Name)) {
 				list = append(list, e.raw)
 			}
 		}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/hipbuild/hipbuild/internal/app/cmakebuild"
 	"github.com/hipbuild/hipbuild/internal/app/workspace"
 )
 
@@ -14,7 +15,9 @@ func newCleanCommand() *cobra.Command {
 		Use:   "clean",
 		Short: "Remove what builds have made; the cache stays",
 		Args:  cobra.NoArgs,
-		RunE:  func(command *cobra.Command, _ []string) error { return workspace.Clean(command.Context(), options) },
+		RunE: func(command *cobra.Command, _ []string) error {
+			return workspace.Clean(command.Context(), options, cmakebuild.CleanTree)
+		},
 	}
 	command.Flags().StringVar(&options.Profile, "profile", "", "remove only the outputs of the profile of this `NAME`")
 	command.Flags().StringVar(&options.BuildDir, "build-dir", "", "clean `DIR` (default build, beside the manifest)")

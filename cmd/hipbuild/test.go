@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/hipbuild/hipbuild/internal/app/suite"
 	"github.com/hipbuild/hipbuild/internal/app/workspace"
 	"github.com/hipbuild/hipbuild/internal/sys/diag"
+	"github.com/hipbuild/hipbuild/internal/sys/owned"
 )
 
 func newTestCommand() *cobra.Command {
@@ -87,5 +87,5 @@ func writeJUnit(path string, report *suite.Report) error {
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(path, content, 0o666)
+	return owned.WriteReport(path, content, "<testsuites>\n  <testsuite name=")
 }

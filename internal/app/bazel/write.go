@@ -2,10 +2,12 @@ package bazel
 
 import (
 	"bytes"
+	"cmp"
 	"embed"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -13,8 +15,10 @@ import (
 
 	"github.com/bazelbuild/buildtools/build"
 
+	"github.com/hipbuild/hipbuild/internal/app/workspace"
 	"github.com/hipbuild/hipbuild/internal/sys/diag"
 	"github.com/hipbuild/hipbuild/internal/sys/files"
+	"github.com/hipbuild/hipbuild/internal/sys/owned"
 )
 
 //go:embed rules
@@ -61,24 +65,35 @@ func (e *exporter) addFrame() {
 
 // write replaces an earlier export in dir, and refuses to replace anything else.
 func (e *exporter) write(dir string) error {
-	if err := removeEarlier(dir); err != nil {
-		return err
-	}
-	// First, since it is what marks the folder as an export.
-	if err := files.WriteAtomic(filepath.Join(dir, buildFileName), e.file.format(), 0o644); err != nil {
-		return err
-	}
-	for name, content := range e.contents {
-		if err := files.WriteAtomic(filepath.Join(dir, name), content, 0o644); err != nil {
+	record := workspace.ExportRecord(dir)
+	if !record.Exists() {
+		if err := e.inherit(record, dir); err != nil {
 			return err
 		}
 	}
-	for name, target := range e.links {
+	e.contents[buildFileName] = e.file.format()
+	// Bazel's globs would take in any file that is left, so each must be ours to remove.
+	var errs []error
+	for _, path := range record.Paths(dir) {
+		errs = append(errs, record.Check(path, owned.ContentOf(path), ""))
+	}
+	if err := cmp.Or(errs...); err != nil {
+		return err
+	}
+	if err := record.RemoveAll(); err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(e.contents)) {
+		if err := record.WriteFile(filepath.Join(dir, name), e.contents[name], 0o644); err != nil {
+			return err
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(e.links)) {
 		link := filepath.Join(dir, name)
 		if err := os.MkdirAll(filepath.Dir(link), 0o777); err != nil {
 			return err
 		}
-		if err := os.Symlink(relativeLink(link, target), link); err != nil {
+		if err := record.Symlink(relativeLink(link, e.links[name]), link); err != nil {
 			return err
 		}
 	}
@@ -96,35 +111,25 @@ func relativeLink(link, target string) string {
 	return relative
 }
 
-func removeEarlier(dir string) error {
-	entries, err := os.ReadDir(dir)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && len(entries) == 0 {
+// inherit takes over an export from before there were records, and refuses any other folder that is not empty.
+func (e *exporter) inherit(record *owned.Record, dir string) error {
+	if entries, _ := os.ReadDir(dir); len(entries) == 0 {
 		return nil
 	}
-	if err != nil {
-		return err
-	}
-	if earlier, _ := os.ReadFile(filepath.Join(dir, buildFileName)); !bytes.HasPrefix(earlier, []byte(banner)) {
+	if earlier, _ := files.ReadRegular(filepath.Join(dir, buildFileName)); !bytes.HasPrefix(earlier, []byte(banner)) {
 		return diag.Usagef("%s holds other files than an earlier export; name an empty folder with --output", dir)
 	}
-	var linked []string
-	err = filepath.WalkDir(filepath.Join(dir, sourceFolder), func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Type().IsRegular() {
-			return fmt.Errorf("%s is no longer a link into the project, and may hold edits; move it away", name)
-		}
-		linked = append(linked, name)
-		return err
-	})
-	if errors.Is(err, fs.ErrNotExist) {
-		linked, err = nil, nil
+	errs := []error{record.Inherit(filepath.Join(dir, buildFileName))}
+	for name := range e.contents {
+		errs = append(errs, record.Inherit(filepath.Join(dir, name)))
 	}
-	for _, name := range slices.Backward(linked) {
-		if err == nil {
-			err = os.Remove(name)
-		}
+	for _, folder := range []string{sourceFolder, ownFolder} {
+		_ = filepath.WalkDir(filepath.Join(dir, folder), func(path string, _ fs.DirEntry, _ error) error {
+			if target, err := os.Readlink(path); err == nil {
+				errs = append(errs, record.Note(path, owned.Link(target)))
+			}
+			return nil
+		})
 	}
-	if err != nil {
-		return err
-	}
-	return os.RemoveAll(filepath.Join(dir, ownFolder))
+	return errors.Join(errs...)
 }

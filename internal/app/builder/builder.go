@@ -81,7 +81,7 @@ func (b Builder) linkPrograms(plan *planner.Plan) error {
 	for _, builds := range programs(plan) {
 		program := b.Abs(builds[0].Output)
 		if _, err := os.Stat(program); err == nil && len(builds) == 1 { // a failed build may lack it
-			errs = append(errs, workspace.Symlink(program, b.ProgramPath(program)))
+			errs = append(errs, b.Symlink(program, b.ProgramPath(program)))
 		}
 	}
 	return errors.Join(errs...)

@@ -40,6 +40,9 @@ func (e *execution) generate(ctx context.Context, g *planner.Generator) error {
 	if err := e.awaitGenerators(ctx, g.After); err != nil {
 		return err
 	}
+	if err := e.recoverOutputs(g); err != nil {
+		return err
+	}
 	action := &runner.Action{
 		Label:    runner.Label{Kind: runner.Generate, Target: g.Name, Subject: g.Name},
 		Commands: [][]string{g.Command}, InProject: true, Local: true, Uncached: g.Always,
@@ -65,12 +68,7 @@ func (e *execution) generate(ctx context.Context, g *planner.Generator) error {
 		}
 		return errors.Join(err, e.restoreOutputs(g))
 	}
-	for i, output := range g.Outputs {
-		if err := e.keepOutput(ctx, result.Files[action.Outputs[i]], output); err != nil {
-			return err
-		}
-	}
-	return nil
+	return e.keepOutputs(ctx, g, result.Files)
 }
 
 // collectOutputs copies what the command wrote in place to where the runner looks for it.

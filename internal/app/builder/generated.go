@@ -7,61 +7,107 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 
-	"github.com/hipbuild/hipbuild/cache"
-	"github.com/hipbuild/hipbuild/internal/app/workspace"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
-	"github.com/hipbuild/hipbuild/internal/sys/files"
+	"github.com/hipbuild/hipbuild/internal/sys/owned"
 	"github.com/hipbuild/hipbuild/planner"
 )
 
-// asidePath is where an output's earlier content waits while its generator runs.
+// A generator writes in place. While it runs, what was at each output lies aside, or
+// a link to wasAbsent does. Only its result tells whether the old file can go: a
+// generated file that was checked in is replaced by its equal, and any other is put back.
+const wasAbsent = ".hipbuild-nothing"
+
 func asidePath(path string) string {
 	return filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".hipbuild-old")
 }
 
-// setOutputsAside keeps the outputs of an earlier run from passing for this
-// one's. They are not removed yet: a slip in `outputs` may name a source.
+// setOutputsAside keeps the outputs of an earlier run from passing for this one's.
 func (e *execution) setOutputsAside(g *planner.Generator) error {
 	for _, output := range g.Outputs {
 		path := e.Abs(output)
 		if info, err := os.Lstat(path); err == nil && info.IsDir() {
 			return fmt.Errorf("the output %s is a folder; list the files in it instead", e.Shorten(path))
 		}
-		var err error
-		if _, absent := os.Lstat(asidePath(path)); absent == nil {
-			err = os.Remove(path) // the half-written work of a build that was killed
-		} else {
-			err = os.Rename(path, asidePath(path))
-		}
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 			return err
 		}
-		if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		err := os.Rename(path, asidePath(path))
+		if errors.Is(err, fs.ErrNotExist) {
+			err = os.Symlink(wasAbsent, asidePath(path))
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+// restoreOutputs undoes setOutputsAside, and drops what the generator wrote.
 func (e *execution) restoreOutputs(g *planner.Generator) error {
 	var errs []error
 	for _, output := range g.Outputs {
-		if err := os.Rename(asidePath(e.Abs(output)), e.Abs(output)); !errors.Is(err, fs.ErrNotExist) {
+		path := e.Abs(output)
+		err := os.Rename(asidePath(path), path)
+		if target, _ := os.Readlink(path); err == nil && target == wasAbsent {
+			err = os.Remove(path)
+		}
+		if !errors.Is(err, fs.ErrNotExist) {
 			errs = append(errs, err)
 		}
 	}
 	return errors.Join(errs...)
 }
 
-// keepOutput puts an output in place, with the receipt that lets Clean remove it.
-func (e *execution) keepOutput(ctx context.Context, file runner.Artifact, output string) error {
-	if err := e.r.Write(ctx, file, output); err != nil || e.r.DryRun() {
-		return err
+// recoverOutputs undoes a run that was killed. What lies at an output then may be
+// half-written, or someone's work since, so it is kept under another name.
+func (e *execution) recoverOutputs(g *planner.Generator) error {
+	if e.r.DryRun() {
+		return nil
 	}
-	if err := os.Remove(asidePath(e.Abs(output))); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
+	for _, output := range g.Outputs {
+		path := e.Abs(output)
+		earlier := owned.ContentOf(asidePath(path))
+		if earlier == "" {
+			continue
+		}
+		if found := owned.ContentOf(path); e.Record(path).Check(path, found, earlier) != nil {
+			kept := fmt.Sprintf("%s.interrupted-%.8s", path, found)
+			if err := os.Rename(path, kept); err != nil {
+				return err
+			}
+			e.r.Warn(fmt.Sprintf("generate.%s was interrupted; what it left is now %s", g.Name, e.Shorten(kept)))
+		}
 	}
-	receipt := files.EncodeFields([]string{workspace.ReceiptVersion, output, file.Digest.String()})
-	return e.r.Write(ctx, e.r.Bytes(receipt), filepath.Join(workspace.ReceiptDir(e.BuildDir), cache.Sum([]byte(output)).String()))
+	return e.restoreOutputs(g)
+}
+
+// keepOutputs puts a generator's results in place: all, or none if one would replace a file that hipbuild did not write.
+func (e *execution) keepOutputs(ctx context.Context, g *planner.Generator, results map[string]runner.Artifact) error {
+	if e.r.DryRun() {
+		return nil
+	}
+	for i, output := range g.Outputs {
+		path := e.Abs(output)
+		earlier := owned.ContentOf(asidePath(path))
+		switch earlier {
+		case owned.Link(wasAbsent):
+			continue
+		case "": // the result is the cache's
+			earlier = owned.ContentOf(path)
+		}
+		if err := e.Record(path).Check(path, earlier, owned.File(results[strconv.Itoa(i)].Digest)); err != nil {
+			return errors.Join(fmt.Errorf("generate.%s: %w", g.Name, err), e.restoreOutputs(g))
+		}
+	}
+	for i, output := range g.Outputs {
+		if err := e.r.Write(ctx, results[strconv.Itoa(i)], output); err != nil {
+			return errors.Join(err, e.restoreOutputs(g))
+		}
+		if err := os.Remove(asidePath(e.Abs(output))); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 
 	"github.com/hipbuild/hipbuild/gpu"
@@ -14,6 +13,7 @@ import (
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 	"github.com/hipbuild/hipbuild/internal/show/report"
 	"github.com/hipbuild/hipbuild/internal/show/trace"
+	"github.com/hipbuild/hipbuild/internal/sys/owned"
 	"github.com/hipbuild/hipbuild/manifest"
 	"github.com/hipbuild/hipbuild/planner"
 )
@@ -167,13 +167,13 @@ func WriteTimelines(w *workspace.Workspace, summary runner.Summary, outputs []Ou
 		}
 	}
 	return errors.Join(
-		writeIfNamed(w.Options.TraceFile, func(out io.Writer) error { return trace.Write(out, summary.Records) }),
-		writeIfNamed(w.Options.ReportFile, func(out io.Writer) error { return report.Write(out, page) }),
+		writeIfNamed(w.Options.TraceFile, `{"otherData":{"version":`, func(out io.Writer) error { return trace.Write(out, summary.Records) }),
+		writeIfNamed(w.Options.ReportFile, ": build report</title>", func(out io.Writer) error { return report.Write(out, page) }),
 	)
 }
 
-// writeIfNamed writes in place, since the path may be a pipe or /dev/stdout.
-func writeIfNamed(path string, write func(io.Writer) error) error {
+// writeIfNamed replaces only a file that has mark, as every one that write makes does.
+func writeIfNamed(path, mark string, write func(io.Writer) error) error {
 	if path == "" {
 		return nil
 	}
@@ -181,5 +181,5 @@ func writeIfNamed(path string, write func(io.Writer) error) error {
 	if err := write(&content); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	return os.WriteFile(path, content.Bytes(), 0o666)
+	return owned.WriteReport(path, content.Bytes(), mark)
 }

@@ -147,17 +147,17 @@ func (b Builder) link(products []product, programs [][]product) (err error) {
 		if p.Kind == manifest.Executable {
 			folder = "bin"
 		}
-		err = errors.Join(err, workspace.Symlink(p.Path, filepath.Join(b.BuildDir, b.Profile.Name, string(p.Vendor), folder, p.fileName())))
+		err = errors.Join(err, b.Symlink(p.Path, filepath.Join(b.BuildDir, b.Profile.Name, string(p.Vendor), folder, p.fileName())))
 	}
 	for _, builds := range programs {
 		if len(builds) == 1 {
-			err = errors.Join(err, workspace.Symlink(builds[0].Path, b.ProgramPath(builds[0].fileName())))
+			err = errors.Join(err, b.Symlink(builds[0].Path, b.ProgramPath(builds[0].fileName())))
 		}
 	}
 	// clangd understands clang's flags, and AMD's tree comes first.
 	commands := filepath.Join(b.treeDir(b.GPUs.Vendors()[0], b.Profile.Name), workspace.CompileCommandsFile)
 	if _, missing := os.Stat(commands); missing == nil {
-		err = errors.Join(err, workspace.Symlink(commands, filepath.Join(b.BuildDir, workspace.CompileCommandsFile)))
+		err = errors.Join(err, b.Symlink(commands, filepath.Join(b.BuildDir, workspace.CompileCommandsFile)))
 	}
 	return err
 }

@@ -101,7 +101,7 @@ func (b Builder) newTree(ctx context.Context, vendor gpu.Vendor) (*Tree, error) 
 		launch = "OFF"
 	}
 	return &Tree{
-		vendor: vendor, CMake: program, Source: b.Project.CMake.Source, Dir: b.treeDir(vendor, b.Profile.Name),
+		vendor: vendor, record: b.Record(b.treeDir(vendor, b.Profile.Name)), CMake: program, Source: b.Project.CMake.Source, Dir: b.treeDir(vendor, b.Profile.Name),
 		ToolchainFile: file, Identity: written.Identity(), Generator: b.generator(), BuildType: b.Profile.CMakeBuildType,
 		Variables: map[string]string{profileVariable: b.Profile.Name, "HIPBUILD_LAUNCH": launch},
 		Env:       b.launcherEnvironment(),

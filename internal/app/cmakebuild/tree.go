@@ -18,6 +18,7 @@ import (
 	"strings"
 
 	"github.com/hipbuild/hipbuild/gpu"
+	"github.com/hipbuild/hipbuild/internal/sys/owned"
 	"github.com/hipbuild/hipbuild/internal/sys/process"
 )
 
@@ -32,6 +33,7 @@ type Tree struct {
 	Variables     map[string]string // further cache variables
 	Env           []string          // the whole environment; nil means this process's
 	vendor        gpu.Vendor
+	record        *owned.Record
 	targets       []Target // once configured
 }
 
@@ -46,7 +48,7 @@ func (t *Tree) run(ctx context.Context, out io.Writer, step string, args ...stri
 // cache reads CMakeCache.txt, and is empty for a tree that does not exist.
 func (t *Tree) cache() map[string]string {
 	variables := map[string]string{}
-	data, _ := os.ReadFile(filepath.Join(t.Dir, "CMakeCache.txt"))
+	data, _ := os.ReadFile(filepath.Join(t.Dir, cacheFile))
 	for line := range strings.Lines(string(data)) {
 		if key, value, ok := strings.Cut(strings.TrimSuffix(line, "\n"), "="); ok {
 			name, _, _ := strings.Cut(key, ":")
@@ -61,13 +63,16 @@ func (t *Tree) targetList() string {
 	if strings.Contains(t.cache()["CMAKE_GENERATOR"], "Multi-Config") {
 		name = "hipbuild-targets-" + t.BuildType + ".txt"
 	}
-	return filepath.Join(t.Dir, "CMakeFiles", name)
+	return filepath.Join(t.Dir, privateFolder, name)
 }
 
 // Configure makes the tree, or brings its settings up to date. It starts no process
 // if they are; a change to the project's own files is noticed by Build.
 func (t *Tree) Configure(ctx context.Context, out io.Writer) error {
 	cache := t.cache()
+	if len(cache) > 0 && !isOurs(cache) {
+		return &owned.ForeignError{Path: filepath.Join(t.Dir, cacheFile)}
+	}
 	want := map[string]string{"CMAKE_BUILD_TYPE": t.BuildType}
 	maps.Copy(want, t.Variables)
 	args := []string{"-S", t.Source, "-B", t.Dir}
@@ -91,7 +96,7 @@ func (t *Tree) Configure(ctx context.Context, out io.Writer) error {
 	if err := os.Remove(t.targetList()); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
-	return t.run(ctx, out, "configure", args...)
+	return t.recordChanges(func() error { return t.run(ctx, out, "configure", args...) })
 }
 
 func exists(path string) bool { return sameFile(path, path) }

@@ -6,8 +6,6 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,7 +16,6 @@ import (
 	"github.com/hipbuild/hipbuild/internal/app/builder"
 	"github.com/hipbuild/hipbuild/internal/app/jit"
 	"github.com/hipbuild/hipbuild/internal/app/workspace"
-	"github.com/hipbuild/hipbuild/internal/sys/files"
 	"github.com/hipbuild/hipbuild/manifest"
 	"github.com/hipbuild/hipbuild/planner"
 )
@@ -69,12 +66,10 @@ func Run(ctx context.Context, w *workspace.Workspace, prefix string, named []str
 	if err := in.addLibraries(named); err != nil {
 		return nil, err
 	}
-	installed, err := in.write(ctx, prefix)
-	if err != nil {
-		return installed, err
+	if err := in.addCodeObjects(); err != nil {
+		return nil, err
 	}
-	code, err := in.writeCodeObjects(prefix)
-	return append(installed, code...), err
+	return in.write(ctx, prefix)
 }
 
 func (in *installer) add(name, source string) error {
@@ -133,42 +128,23 @@ func (in *installer) addLibraries(named []string) error {
 	return nil
 }
 
-// write replaces each file by rename, so that a program which is running keeps its old one.
-func (in *installer) write(ctx context.Context, prefix string) (installed []string, err error) {
-	for _, name := range slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(in.copies)), maps.Keys(in.written)))) {
-		content, mode := in.written[name], fs.FileMode(0o644)
-		if source := in.copies[name]; source != "" {
-			if content, err = os.ReadFile(source); err != nil {
-				return installed, err
-			}
-			if info, err := os.Stat(source); err == nil && info.Mode()&0o100 != 0 {
-				mode = 0o755
-			}
-		}
-		path := filepath.Join(prefix, name)
-		// A header that is left alone rebuilds nothing in the projects that use it.
-		if old, err := os.ReadFile(path); err != nil || !bytes.Equal(old, content) {
-			if err := files.WriteAtomic(path, content, mode); err != nil {
-				return installed, err
-			}
-		}
-		if installed = append(installed, path); ctx.Err() != nil {
-			return installed, ctx.Err()
-		}
-	}
-	return installed, nil
-}
-
-func (in *installer) writeCodeObjects(prefix string) (installed []string, err error) {
+func (in *installer) addCodeObjects() error {
 	for _, t := range in.plan.Targets {
 		if t.Kind != manifest.CodeObject {
 			continue
 		}
-		vendor := string(t.Vendor)
-		written, err := jit.Install(filepath.Join(in.BuildDir, in.Profile.Name, vendor, "code"), t.Name, filepath.Join(prefix, "share", "hipbuild", vendor, "code"))
-		if installed = append(installed, written...); err != nil {
-			return installed, err
+		dir := filepath.Join(in.Abs(in.VendorDir(t.Vendor)), "code")
+		index, err := jit.ReadIndex(dir, t.Name)
+		if err != nil {
+			return err
+		}
+		for _, file := range index.Files() {
+			in.copies[filepath.Join(codeFolder(t.Vendor), file)] = filepath.Join(dir, file)
 		}
 	}
-	return installed, nil
+	return nil
+}
+
+func codeFolder(vendor gpu.Vendor) string {
+	return filepath.Join("share", "hipbuild", string(vendor), "code")
 }

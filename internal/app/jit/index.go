@@ -19,7 +19,6 @@ import (
 
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/app/tune"
-	"github.com/hipbuild/hipbuild/internal/sys/files"
 )
 
 const (
@@ -178,28 +177,6 @@ func (x *Index) Targets() []gpu.Target {
 		}
 	}
 	return targets
-}
-
-// Install copies all that a node needs of one target from a build's code
-// folder to destDir, and returns the paths that it wrote.
-func Install(codeDir, name, destDir string) ([]string, error) {
-	x, err := ReadIndex(codeDir, name)
-	if err != nil {
-		return nil, err
-	}
-	earlier, _ := ReadIndex(destDir, name)
-	var written []string
-	for _, file := range x.Files() {
-		data, err := os.ReadFile(filepath.Join(codeDir, file))
-		if err == nil {
-			err = files.WriteAtomic(filepath.Join(destDir, file), data, 0o644)
-		}
-		if err != nil {
-			return written, err
-		}
-		written = append(written, filepath.Join(destDir, file))
-	}
-	return written, x.removeDropped(earlier, destDir)
 }
 
 // Files lists the target's files. The index is last: written last, it names no file that is not there yet.

@@ -123,6 +123,9 @@ func (l Library) place(private, name string, content []byte) error {
 // variantName matches the library's own files: the folder may hold others.
 var variantName = lazyregexp.New(`^.+-[0-9a-f]{32}\.(hsaco|cubin)$`)
 
+// privateName matches a builder's folder, and a variant that is being removed.
+var privateName = lazyregexp.New(`^\.hipbuild-([0-9]+|.+-[0-9a-f]{32}\.(hsaco|cubin)\.old)$`)
+
 // Pruned tells what Prune removed, and what it left.
 type Pruned struct {
 	Variants    int
@@ -165,7 +168,7 @@ func (l Library) Prune() (Pruned, error) {
 func (l Library) isLitter(name string) bool {
 	variant, isLock := strings.CutSuffix(name, lockExtension)
 	_, err := os.Stat(filepath.Join(l.Dir, variant))
-	return strings.HasPrefix(name, privatePrefix) || (isLock && variantName.MatchString(variant) && err != nil)
+	return privateName.MatchString(name) || (isLock && variantName.MatchString(variant) && err != nil)
 }
 
 // removeUnused moves a variant aside before it trusts its age, since a lookup

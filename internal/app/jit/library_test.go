@@ -31,7 +31,7 @@ func TestPruningTakesTheOldestAndSparesWhatIsInUseOrNotOurs(t *testing.T) {
 	for name, age := range map[string]time.Duration{
 		variant(1): 4 * time.Hour, variant(2): 3 * time.Hour, variant(3): 2 * time.Hour, variant(4): time.Hour,
 		variant(2) + lockExtension: 0, variant(2) + compilerExtension: 0, variant(9) + lockExtension: 2 * abandoned,
-		privatePrefix + "dead": 2 * abandoned, privatePrefix + "alive": time.Hour, "thesis.hsaco": 2 * abandoned,
+		privatePrefix + "1": 2 * abandoned, privatePrefix + "cmake": 2 * abandoned, privatePrefix + "2": time.Hour, "thesis.hsaco": 2 * abandoned,
 	} {
 		path, then := filepath.Join(l.Dir, name), time.Now().Add(-age)
 		require.NoError(t, os.WriteFile(path, make([]byte, 100), 0o644))
@@ -51,12 +51,12 @@ func TestPruningTakesTheOldestAndSparesWhatIsInUseOrNotOurs(t *testing.T) {
 	pruned, err := l.Prune()
 	require.NoError(t, err)
 	assert.Equal(t, Pruned{Variants: 1, Freed: 100, Left: 300}, pruned)
-	assert.ElementsMatch(t, []string{variant(1), variant(3), variant(4), privatePrefix + "alive", "thesis.hsaco"}, left())
+	assert.ElementsMatch(t, []string{variant(1), variant(3), variant(4), privatePrefix + "2", privatePrefix + "cmake", "thesis.hsaco"}, left())
 
 	l.MaxSize = 0
 	_, err = l.Prune()
 	require.NoError(t, err)
-	assert.ElementsMatch(t, []string{variant(1), privatePrefix + "alive", "thesis.hsaco"}, left())
+	assert.ElementsMatch(t, []string{variant(1), privatePrefix + "2", privatePrefix + "cmake", "thesis.hsaco"}, left())
 }
 
 func TestTheKeyHoldsAllThatMatters(t *testing.T) {

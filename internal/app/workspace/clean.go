@@ -1,26 +1,38 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"syscall"
 
-	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/sys/files"
+	"github.com/hipbuild/hipbuild/internal/sys/owned"
 	"github.com/hipbuild/hipbuild/manifest"
 )
 
-// Clean removes what builds have made: all of it, or one profile's. From a
-// build folder that held other files first, only hipbuild's own go.
-func Clean(ctx context.Context, options Options) error {
+// ExportRecord is where a folder that hipbuild exports to keeps its record.
+func ExportRecord(dir string) *owned.Record {
+	return owned.Open(dir, filepath.Join(dir, ".hipbuild-"+RecordFile))
+}
+
+// Clean removes what builds have written and nobody has changed since: all of
+// it, or one profile's. cleanTree removes CMake's own files from a build tree.
+func Clean(ctx context.Context, options Options, cleanTree func(dir string) error) error {
 	path, err := manifest.Find(".")
 	if err != nil {
 		return err
 	}
-	root := filepath.Dir(path)
+	root, err := physicalPath(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
 	dir, err := resolveBuildDir(root, options.BuildDir)
 	if err != nil {
 		return err
@@ -35,85 +47,78 @@ func Clean(ctx context.Context, options Options) error {
 		}
 	}
 	note := func(line string) { fmt.Fprintln(options.Stderr, line) }
-	if _, err := os.Stat(filepath.Join(dir, StateFolder)); err != nil {
+	f := newFolder(root, dir)
+	if _, err := os.Stat(filepath.Join(dir, StateFolder)); err == nil {
+		release, err := f.lock(ctx, note)
+		if err != nil {
+			return err
+		}
+		defer release()
+	} else if !f.generated.Exists() && !files.Open("").IsDir(filepath.Join(dir, "cmake")) {
 		note("nothing to clean: hipbuild has not built in " + dir)
 		return nil
 	}
-	release, err := claimFolder(ctx, dir, note)
-	if err != nil {
+	if options.Profile != "" {
+		return f.cleanProfile(options.Profile, cleanTree)
+	}
+	if err := f.clean(cleanTree); err != nil {
 		return err
 	}
-	defer release()
-
-	if options.Profile != "" {
-		return removeAll(dir, profileFiles(dir, options.Profile))
+	// A folder behind a link stays, or the link would lead nowhere.
+	if _, notLink := os.Readlink(filepath.Clean(cmp.Or(options.BuildDir, filepath.Join(root, "build")))); notLink != nil {
+		_ = syscall.Rmdir(dir)
 	}
-	return removeAll(dir, append(generatedFiles(root, dir), builtFiles(dir)...))
+	if kept := f.firstFile(); kept != "" {
+		note("kept what hipbuild did not write, or has changed since, such as " + kept)
+	}
+	return nil
 }
 
-func profileFiles(dir, profile string) []string {
-	paths := []string{profileState(dir, profile)}
-	for _, folder := range []string{string(gpu.AMD), string(gpu.NVIDIA), "bin"} {
-		paths = append(paths, filepath.Join(dir, profile, folder))
+func (f *folder) cleanProfile(profile string, cleanTree func(dir string) error) error {
+	errs := []error{os.RemoveAll(profileState(f.dir, profile))}
+	paths := f.built.Paths(filepath.Join(f.dir, profile))
+	for _, vendor := range []string{"amd", "nvidia"} {
+		tree := filepath.Join(f.dir, "cmake", vendor+"-"+profile)
+		errs, paths = append(errs, cleanTree(tree)), append(paths, f.built.Paths(tree)...)
+		defer owned.RemoveEmpty(tree, f.dir)
 	}
-	for _, vendor := range []gpu.Vendor{gpu.AMD, gpu.NVIDIA} {
-		paths = append(paths, filepath.Join(dir, "cmake", string(vendor)+"-"+profile))
-	}
-	return paths
-}
-
-func profileState(dir, profile string) string {
-	return filepath.Join(dir, StateFolder, "profiles", profile)
-}
-
-func builtFiles(dir string) []string {
-	var paths []string
-	if _, err := os.Stat(filepath.Join(dir, StateFolder, ownedMark)); err == nil {
-		entries, _ := os.ReadDir(dir)
-		for _, entry := range entries {
-			if entry.Name() != StateFolder {
-				paths = append(paths, filepath.Join(dir, entry.Name()))
-			}
-		}
-	}
-	profiles, _ := os.ReadDir(profileState(dir, ""))
-	for _, profile := range profiles {
-		paths = append(paths, profileFiles(dir, profile.Name())...)
-	}
-	// The state goes last, so that a clean that is cut short can be repeated.
-	return append(paths, filepath.Join(dir, CompileCommandsFile), filepath.Join(dir, StateFolder))
-}
-
-// removeAll removes paths, and the folders in dir that this leaves empty.
-func removeAll(dir string, paths []string) error {
-	var errs []error
-	for _, path := range paths {
-		errs = append(errs, os.RemoveAll(path))
-		for parent := filepath.Dir(path); strings.HasPrefix(parent+"/", dir+"/"); parent = filepath.Dir(parent) {
-			if os.Remove(parent) != nil {
-				break
-			}
-		}
+	if errs = append(errs, f.built.Remove(paths...)); files.Open("").IsDir(filepath.Join(f.dir, StateFolder)) {
+		errs = append(errs, f.built.Start())
 	}
 	return errors.Join(errs...)
 }
 
-const ReceiptVersion = "generated 1"
-
-func ReceiptDir(buildDir string) string { return filepath.Join(buildDir, StateFolder, "generated") }
-
-// generatedFiles returns the outputs of generators that still hold what a build put there.
-func generatedFiles(root, buildDir string) []string {
-	w := Workspace{Project: &manifest.Project{Dir: root}, BuildDir: buildDir}
+func (f *folder) clean(cleanTree func(dir string) error) error {
 	view := files.Open("")
-	var paths []string
-	for _, name := range view.List(ReceiptDir(buildDir)) {
-		data, _ := os.ReadFile(filepath.Join(ReceiptDir(buildDir), name))
-		if fields := files.DecodeFields(data); len(fields) == 3 && fields[0] == ReceiptVersion {
-			if digest, err := view.Digest(w.Abs(fields[1])); err == nil && digest.String() == fields[2] {
-				paths = append(paths, w.Abs(fields[1]))
-			}
+	bazel, trees, state := filepath.Join(f.dir, "bazel"), filepath.Join(f.dir, "cmake"), filepath.Join(f.dir, StateFolder)
+	errs := []error{f.generated.RemoveAll(), ExportRecord(bazel).RemoveAll()}
+	owned.RemoveEmpty(bazel, f.dir)
+	for _, name := range view.List(trees) {
+		if strings.HasPrefix(name, "amd-") || strings.HasPrefix(name, "nvidia-") {
+			errs = append(errs, cleanTree(filepath.Join(trees, name)))
+			owned.RemoveEmpty(filepath.Join(trees, name), f.dir)
 		}
 	}
-	return paths
+	// A changed output keeps its line in the record, so that the next build may replace it.
+	for _, name := range slices.DeleteFunc(view.List(state), func(name string) bool { return name == RecordFile }) {
+		errs = append(errs, os.RemoveAll(filepath.Join(state, name)))
+	}
+	errs = append(errs, f.built.RemoveAll())
+	owned.RemoveEmpty(state, f.dir)
+	return errors.Join(errs...)
+}
+
+func (f *folder) firstFile() (found string) {
+	_ = filepath.WalkDir(f.dir, func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+		case !entry.IsDir():
+			found = path
+			return fs.SkipAll
+		case entry.Name() == StateFolder:
+			return fs.SkipDir
+		}
+		return nil
+	})
+	return found
 }

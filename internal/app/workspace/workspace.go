@@ -63,6 +63,8 @@ type Workspace struct {
 
 	Options Options
 	Cache   cache.Options
+
+	folder *folder // set by Lock
 }
 
 // Open resolves the settings of the project in or above the current folder. It writes nothing.

@@ -131,6 +131,11 @@ func (r *Runner) Write(ctx context.Context, a Artifact, path string) error {
 		return nil
 	}
 	path = r.Abs(path)
+	if before := r.options.BeforeWrite; before != nil {
+		if err := before(path, a.Digest); err != nil {
+			return err
+		}
+	}
 	holds := func(view *files.View) bool {
 		if view.Refresh(path); view.Size(path) != a.Size {
 			return false

@@ -30,6 +30,8 @@ type Options struct {
 	HistoryFile string
 	Cache       *cache.Cache
 	Files       *files.View
+	// BeforeWrite, if set, hears of each Write and may refuse it.
+	BeforeWrite func(path string, content cache.Digest) error
 
 	Jobs      int
 	SharedDir string // see sched.Options

@@ -128,6 +128,9 @@ func (n *node) hasContentUnder(now stat) bool {
 }
 
 func hashFile(path string) (digest cache.Digest, err error) {
+	if err := CheckRegular(path); err != nil {
+		return digest, err
+	}
 	file, err := os.Open(path)
 	if err != nil {
 		return digest, err

@@ -52,7 +52,7 @@ func (v *View) Digest(path string) (cache.Digest, error) {
 
 // ReadFile reads a file, and depends on the bytes that it got.
 func (v *View) ReadFile(path string) ([]byte, error) {
-	data, err := os.ReadFile(path)
+	data, err := ReadRegular(path)
 	v.note(askContent, path, digestAnswer(cache.Sum(data), err))
 	return data, err
 }
