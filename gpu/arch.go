@@ -13,10 +13,10 @@ type amdFamily struct {
 	generic        string
 	sramecc, xnack bool
 	waveSize       int
-	sharedKiB      int // what one block can have
+	sharedKiB      int // what one block can have, or 0 if that is not known
 }
 
-// amdFamilies follows the processor tables of LLVM's AMDGPUUsage.
+// amdFamilies follows the processor tables of LLVM's AMDGPUUsage. A test holds it against the newest clang.
 var amdFamilies = []amdFamily{
 	{"gfx801 gfx810", "", false, true, 64, 64},
 	{"gfx802 gfx803 gfx805", "", false, false, 64, 64},
@@ -27,9 +27,15 @@ var amdFamilies = []amdFamily{
 	{"gfx950", "gfx9-4-generic", true, true, 64, 160},
 	{"gfx1010 gfx1011 gfx1012 gfx1013", "gfx10-1-generic", false, true, 32, 64},
 	{"gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036", "gfx10-3-generic", false, false, 32, 64},
-	{"gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153", "gfx11-generic", false, false, 32, 64},
+	{"gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153 gfx1154", "gfx11-generic", false, false, 32, 64},
+	{"gfx1170 gfx1171 gfx1172", "gfx11-7-generic", false, false, 32, 64},
 	{"gfx1200 gfx1201", "gfx12-generic", false, false, 32, 64},
-	{"gfx1250 gfx1251", "", true, true, 32, 0}, // features vary by compiler version
+	{"", "gfx12-5-generic", false, false, 32, 0}, // lacks its members' sramecc
+	{"gfx1250 gfx1251", "gfx12-5-generic", true, false, 32, 0},
+	{"gfx1310", "gfx13-generic", false, false, 32, 0},
+	// Last, so that a misspelled arch is not taken for one of these.
+	{"gfx600 gfx601 gfx602", "", false, false, 64, 32},
+	{"gfx700 gfx701 gfx702 gfx703 gfx704 gfx705", "", false, false, 64, 64},
 }
 
 // integratedProcessors exist only inside a CPU package.
@@ -45,8 +51,8 @@ const (
 
 func listed(list, word string) bool { return slices.Contains(strings.Fields(list), word) }
 
-// familyOf finds a processor's family. A generic target gets the first that it
-// covers, which has just the features that the generic target has.
+// familyOf finds a processor's family. A generic target gets the first that
+// names it, which has just the features that the generic target has.
 func familyOf(processor string) (amdFamily, bool) {
 	for _, family := range amdFamilies {
 		if listed(family.processors, processor) || (family.generic != "" && family.generic == processor) {
@@ -105,6 +111,15 @@ func (t Target) capability() capability {
 	major, _ := strconv.Atoi(m[2])
 	minor, _ := strconv.Atoi(m[3])
 	return capability{major, minor, m[4]}
+}
+
+// family is what code with the suffix f is bound to: the major version, but for
+// sm_101, which is the chip that CUDA 13 calls sm_110.
+func (c capability) family() int {
+	if c.major == 10 && c.minor == 1 {
+		return 11
+	}
+	return c.major
 }
 
 func (c capability) arch() string { return fmt.Sprintf("sm_%d%d", c.major, c.minor) }

@@ -45,6 +45,8 @@ func (t Target) loadsOn(hardware Target) bool {
 		switch {
 		case code.suffix == "a":
 			return code.major == device.major && code.minor == device.minor
+		case code.suffix == "f" && code.family() != device.family():
+			return false
 		case t.Kind() == JIT && code.suffix == "":
 			return cmp.Or(device.major-code.major, device.minor-code.minor) >= 0
 		}

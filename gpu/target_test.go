@@ -76,6 +76,8 @@ func TestPickFollowsEachRuntime(t *testing.T) {
 		{"sm_100", "compute_90a sm_120a", "", ""},
 		{"sm_103", "sm_100a sm_100f", "sm_100f", Native},
 		{"sm_120", "compute_100f", "", ""},
+		{"sm_101", "sm_100f compute_100f", "", ""},
+		{"sm_103", "sm_101f", "", ""},
 	} {
 		chosen, kind, ok := Pick(Device{Arch: c.device}, targets(t, SplitList(c.available)...))
 		assert.Equal(t, c.want, chosen.String(), c)

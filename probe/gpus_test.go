@@ -95,10 +95,34 @@ func TestNodesCountNumerically(t *testing.T) {
 
 func TestModesComeFromTheDeviceAndTheEnvironment(t *testing.T) {
 	const retiredBitOnly = "capability 524288\n"
-	m := newFakeMachine(t, mi210+retiredBitOnly, rx6700)
+	m := newFakeMachine(t, mi210+retiredBitOnly)
 	t.Setenv("HSA_XNACK", "1")
-	s := m.survey()
-	assert.Equal(t, []string{"gfx90a:sramecc-:xnack+", "gfx1031"}, []string{s.GPUs[0].TargetID, s.GPUs[1].TargetID})
+	assert.Equal(t, "gfx90a:sramecc-:xnack+", m.survey().GPUs[0].TargetID)
+}
+
+func TestXNACKFollowsTheKernelsRule(t *testing.T) {
+	const mi50, renoir = "simd_count 240\ngfx_target_version 90006\n", "simd_count 28\ngfx_target_version 90012\n"
+	for _, c := range []struct {
+		nodes             []string
+		noretry, variable string
+		want              gpu.Mode
+	}{
+		{[]string{mi210}, "-1", "", gpu.Off},
+		{[]string{mi210}, "0", "", gpu.On},
+		{[]string{mi210}, "0", "0", gpu.Off},
+		{[]string{mi210, mi300x}, "1", "1", gpu.On},
+		{[]string{mi210, rx6700}, "0", "1", gpu.Off},
+		{[]string{mi50}, "-1", "1", gpu.Off},
+		{[]string{mi50}, "0", "", gpu.On},
+		{[]string{renoir}, "-1", "", gpu.On},
+		{[]string{renoir}, "1", "", gpu.Off},
+		{[]string{renoir, mi210}, "-1", "", gpu.Off},
+	} {
+		m := newFakeMachine(t, c.nodes...)
+		m.write("sys/module/amdgpu/parameters/noretry", c.noretry+"\n")
+		t.Setenv("HSA_XNACK", c.variable)
+		assert.Equal(t, c.want, m.survey().GPUs[0].Target().XNACK, c)
+	}
 }
 
 func TestAContainerSeesOnlyItsOwnDevices(t *testing.T) {
@@ -140,11 +164,11 @@ func TestVisibilityVariables(t *testing.T) {
 		"ROCR_VISIBLE_DEVICES=1,1,0":                     "gfx942 sm_80 sm_90",
 		"HIP_VISIBLE_DEVICES=1,1,0":                      "gfx942 gfx90a sm_80 sm_90",
 		"HIP_VISIBLE_DEVICES=-1":                         "sm_80 sm_90",
-		"HIP_VISIBLE_DEVICES=":                           "gfx90a gfx942 gfx1031 sm_80 sm_90",
+		"HIP_VISIBLE_DEVICES=":                           "sm_80 sm_90",
 		"ROCR_VISIBLE_DEVICES=2,1 HIP_VISIBLE_DEVICES=1": "gfx942 sm_80 sm_90",
 		"CUDA_VISIBLE_DEVICES=1":                         "gfx942 sm_90",
 		"CUDA_VISIBLE_DEVICES=1 HIP_VISIBLE_DEVICES=0":   "gfx90a sm_90",
-		"CUDA_VISIBLE_DEVICES=":                          "gfx90a gfx942 gfx1031",
+		"CUDA_VISIBLE_DEVICES=":                          "",
 		"CUDA_VISIBLE_DEVICES=1,1":                       "gfx942",
 		"CUDA_VISIBLE_DEVICES=GPU-11b":                   "sm_90",
 		"GPU_DEVICE_ORDINAL=0":                           "gfx90a gfx942 gfx1031 sm_80 sm_90",

@@ -52,6 +52,7 @@ func (m machine) addAMD(s *Survey) {
 		usable = append(usable, found)
 	}
 
+	m.setXNACK(usable)
 	visible := m.visibleAMD(usable, s)
 	var discrete []gpu.Target
 	for _, found := range visible {
@@ -133,11 +134,36 @@ func (m machine) kfdDevice(number int, node kfdNode, s *Survey) (gpu.Device, err
 	if modes.SRAMECC != gpu.Any {
 		modes.SRAMECC = modeOf(m.view.Getenv("HSA_ENABLE_SRAMECC"), node["capability"]&sramECCOn != 0)
 	}
-	if modes.XNACK != gpu.Any {
-		modes.XNACK = modeOf(m.view.Getenv("HSA_XNACK"), false)
-	}
 	d.TargetID = modes.String()
 	return d, nil
+}
+
+// setXNACK follows Linux's kfd_process_xnack_mode. The mode is the process's, so it
+// is on only if each of its GPUs retries page faults, or can be asked to.
+func (m machine) setXNACK(gpus []GPU) {
+	asked := m.view.Getenv("HSA_XNACK")
+	noretry, _ := m.read("sys/module/amdgpu/parameters/noretry")
+	refuses := func(g GPU) bool {
+		switch arch := cmp.Or(g.PhysicalArch, g.Arch); arch {
+		case "gfx902", "gfx904", "gfx909", "gfx90c": // these retry by default
+			return noretry == "1"
+		case "gfx90a", "gfx940", "gfx941", "gfx942", "gfx950":
+			return noretry != "0" && asked != "1"
+		case "gfx900", "gfx906", "gfx908":
+			return noretry != "0"
+		default: // those before gfx9 have no say, and those after it cannot
+			return strings.HasPrefix(arch, "gfx1")
+		}
+	}
+	if asked == "0" || slices.ContainsFunc(gpus, refuses) {
+		return
+	}
+	for i, g := range gpus {
+		if modes := g.Target(); modes.XNACK != gpu.Any && strings.HasPrefix(g.Arch, "gfx9") {
+			modes.XNACK = gpu.On
+			gpus[i].TargetID = modes.String()
+		}
+	}
 }
 
 func modeOf(variable string, byDefault bool) gpu.Mode {

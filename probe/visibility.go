@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// visibleAMD applies the two layers of ROCm: the first hides every GPU when it
-// is empty, and the second, which counts what the first left, hides none then.
+// visibleAMD applies the two layers of ROCm. The second counts what the first
+// left. Either hides every GPU when it is empty, the second from ROCm 5.6 on.
 func (m machine) visibleAMD(gpus []GPU, s *Survey) []GPU {
 	if list, set := m.view.LookupEnv("ROCR_VISIBLE_DEVICES"); set {
 		gpus = applyMask(gpus, "ROCR_VISIBLE_DEVICES", list, endAtRepeat, s)
@@ -16,7 +16,7 @@ func (m machine) visibleAMD(gpus []GPU, s *Survey) []GPU {
 		gpus[i].ordinal = i
 	}
 	for _, variable := range []string{"HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"} {
-		if list := m.view.Getenv(variable); list != "" {
+		if list, set := m.view.LookupEnv(variable); set {
 			return applyMask(gpus, variable, list, skipRepeat, s)
 		}
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 func (c *checker) checkCMake(ctx context.Context, forNVIDIA bool) {
-	oldest, purpose := "3.21", "HIP"
+	oldest, purpose := "3.25", "HIP"
 	if forNVIDIA {
 		oldest, purpose = "3.28", "HIP on NVIDIA"
 	}
