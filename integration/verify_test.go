@@ -21,7 +21,7 @@ type verifyBench struct {
 
 func newVerifyBench(t *testing.T) verifyBench {
 	t.Parallel()
-	source, err := os.ReadFile(testenv.Repository("internal", "fatbin", "testdata", "kernels.cu"))
+	source, err := os.ReadFile(testenv.Repository("internal", "binfmt", "fatbin", "testdata", "kernels.cu"))
 	require.NoError(t, err)
 	files := map[string]string{"k.hip": string(source), "k.cu": string(source), "main.cpp": "int run(); int main() { return run(); }"}
 	return verifyBench{testenv.FromMap(t, files), t}

@@ -23,7 +23,7 @@ func commandsFor(args []string) []func() *cobra.Command {
 	}
 	return []func() *cobra.Command{
 		newBuildCommand, newCacheCommand, newCleanCommand, newCMakeCommand, newNVCCForCXXCommand, newDoctorCommand, newExportCommand,
-		newInitCommand, newInspectCommand, newInstallCommand, newJITCommand, newLaunchCommand, newManCommand,
+		newInitCommand, newInspectCommand, newInstallCommand, newJITCommand, newLaunchCommand, newLowerCommand, newManCommand,
 		newPlanCommand, newProbeCommand, newRunCommand, newSchemaCommand, newTestCommand, newTuneCommand,
 		newVerifyCommand,
 		slurmCommand(slurm.WorkCommand, slurm.Work), slurmCommand(slurm.HoldCommand, slurm.Hold),

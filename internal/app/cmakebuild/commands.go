@@ -59,9 +59,9 @@ func (b Builder) BuildTests(ctx context.Context, named, ctestArgs []string) ([]s
 
 // Install builds a project with a [cmake] table and runs its own install
 // rules: into prefix, or with two vendors into a folder for each below it.
-func (b Builder) Install(ctx context.Context, prefix string, named []string) error {
+func (b Builder) Install(ctx context.Context, prefix string, named []string) (installed []string, err error) {
 	if len(named) > 0 {
-		return diag.Usagef("a CMake project installs as a whole; name no target")
+		return nil, diag.Usagef("a CMake project installs as a whole; name no target")
 	}
 	_, trees, err := b.build(ctx, allTargets)
 	for i := 0; err == nil && i < len(trees); i++ {
@@ -70,8 +70,9 @@ func (b Builder) Install(ctx context.Context, prefix string, named []string) err
 			dir = filepath.Join(prefix, string(trees[i].vendor))
 		}
 		err = b.streamed(func(out io.Writer) error { return trees[i].Install(ctx, out, dir) })
+		installed = append(installed, trees[i].installed()...)
 	}
-	return err
+	return installed, err
 }
 
 // BuildProgram builds the one target named, or else the project's only program, and returns the file to run.

@@ -140,6 +140,15 @@ func (t *Tree) Install(ctx context.Context, out io.Writer, prefix string) error 
 	return t.run(ctx, out, "install", "--install", t.Dir, "--config", t.BuildType, "--prefix", prefix)
 }
 
+// installed lists the files of the last Install. CMake records them without DESTDIR.
+func (t *Tree) installed() (paths []string) {
+	list, _ := os.ReadFile(filepath.Join(t.Dir, "install_manifest.txt"))
+	for line := range strings.Lines(string(list)) {
+		paths = append(paths, filepath.Join(os.Getenv("DESTDIR"), strings.TrimSuffix(line, "\n")))
+	}
+	return paths
+}
+
 // Target is a program or library of a configured tree.
 type Target struct {
 	Name  string

@@ -3,7 +3,6 @@ package fatbin
 import (
 	"bytes"
 	"debug/elf"
-	"fmt"
 	"strconv"
 	"strings"
 
@@ -138,26 +137,4 @@ func eachField(data []byte, visit func(key, value []byte) error) ([]byte, error)
 		}
 	}
 	return data, err
-}
-
-const spirvMagic = "\x03\x02\x23\x07"
-
-// readSPIRV lists the module's OpEntryPoint instructions.
-func readSPIRV(code []byte) (Image, error) {
-	const headerSize, opEntryPoint, nameOffset = 20, 15, 12
-	if len(code) < headerSize {
-		return Image{}, corrupt("SPIR-V header")
-	}
-	image := Image{Format: SPIRV, Version: fmt.Sprintf("%d.%d", code[6], code[5])}
-	for rest := code[headerSize:]; len(rest) >= 4; {
-		instruction, ok := span(rest, 0, 4*u16(rest, 2))
-		if !ok || len(instruction) == 0 {
-			return Image{}, corrupt("a SPIR-V instruction runs past the end")
-		}
-		if u16(instruction, 0) == opEntryPoint {
-			image.Kernels = append(image.Kernels, Kernel{Name: string(cString(instruction, nameOffset))})
-		}
-		rest = rest[len(instruction):]
-	}
-	return image, nil
 }

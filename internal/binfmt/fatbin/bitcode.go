@@ -10,6 +10,7 @@ const (
 	constantsBlock   = 11
 	stringTableBlock = 23
 
+	tripleRecord   = 2 // in a module
 	functionRecord = 8 // in a module
 	stringRecord   = 8 // among the constants
 
@@ -22,6 +23,7 @@ const (
 type bitcodeModule struct {
 	embedded [][]byte // global constants that hold device code
 	kernels  []Kernel
+	forAMD   bool
 
 	constantAbbreviations []bitstream.Abbreviation
 	kernelNames           [][2]uint64 // offset and size in the string table
@@ -36,7 +38,7 @@ func parseBitcode(data []byte) (*bitcodeModule, error) {
 	sound := bitstream.Walk(data, func(b *bitstream.Block) bool {
 		switch b.ID {
 		case moduleBlock:
-			return b.Walk(m.noteFunction, m.readInner)
+			return b.Walk(m.readRecord, m.readInner)
 		case stringTableBlock:
 			complete = true
 			return b.Walk(m.nameKernels, bitstream.Skip)
@@ -47,6 +49,22 @@ func parseBitcode(data []byte) (*bitcodeModule, error) {
 		return nil, corrupt("LLVM bitcode")
 	}
 	return m, nil
+}
+
+// IsAMDBitcode reports whether data is LLVM bitcode whose target is an AMD GPU.
+func IsAMDBitcode(data []byte) bool {
+	if !IsBitcode(data) {
+		return false
+	}
+	module, err := parseBitcode(data)
+	return err == nil && module.forAMD
+}
+
+func (m *bitcodeModule) readRecord(r bitstream.Record) {
+	if r.Code == tripleRecord {
+		m.forAMD = len(r.Values) >= 4 && [4]uint64(r.Values) == [4]uint64{'a', 'm', 'd', 'g'} // amdgcn or amdgpu
+	}
+	m.noteFunction(r)
 }
 
 // noteFunction reads [name offset, name size, type, calling convention, is a declaration, ...].

@@ -11,11 +11,15 @@ import (
 const (
 	bundleMagic           = "__CLANG_OFFLOAD_BUNDLE__"
 	compressedBundleMagic = "CCOB"
+
+	entryHeaderSize = 24
+	bundleHashSize  = 8
 )
 
 // Bundle is one clang offload bundle.
 type Bundle struct {
 	Entries     []Entry
+	Offset      int    // in its run of bundles
 	Size        int    // bytes in the file
 	Compression string // "", "zlib" or "zstd"
 	Version     int    // of the compressed format; 0 if plain
@@ -63,6 +67,7 @@ func ParseBundles(data []byte) ([]Bundle, error) {
 // walkBundles steps by sizes, since the magic also occurs inside compressed
 // data, and holds one expanded bundle at a time.
 func walkBundles(data []byte, visit func(Bundle) error) error {
+	total := len(data)
 	for data = skipPadding(data); len(data) > 0; {
 		parse := parsePlainBundle
 		if hasMagic(data, compressedBundleMagic) {
@@ -72,6 +77,7 @@ func walkBundles(data []byte, visit func(Bundle) error) error {
 		if err != nil {
 			return err
 		}
+		bundle.Offset = total - len(data)
 		if err := visit(bundle); err != nil {
 			return err
 		}
@@ -81,7 +87,7 @@ func walkBundles(data []byte, visit func(Bundle) error) error {
 }
 
 func parsePlainBundle(data []byte) (Bundle, error) {
-	const countSize, entryHeaderSize = 8, 24
+	const countSize = 8
 	at := uint64(len(bundleMagic) + countSize)
 	if !hasMagic(data, bundleMagic) || uint64(len(data)) < at {
 		return Bundle{}, corrupt("offload bundle header")
@@ -109,7 +115,6 @@ func parsePlainBundle(data []byte) (Bundle, error) {
 }
 
 func parseCompressedBundle(data []byte) (Bundle, error) {
-	const hashSize = 8
 	if len(data) < 32 { // the longest header; the shorter ones have data after them
 		return Bundle{}, corrupt("compressed offload bundle header")
 	}
@@ -134,7 +139,7 @@ func parseCompressedBundle(data []byte) (Bundle, error) {
 	if err != nil {
 		return Bundle{}, err
 	}
-	if sum := md5.Sum(plain); !bytes.Equal(sum[:hashSize], data[headerSize-hashSize:headerSize]) {
+	if sum := md5.Sum(plain); !bytes.Equal(sum[:bundleHashSize], data[headerSize-bundleHashSize:headerSize]) {
 		return Bundle{}, corrupt("a compressed offload bundle does not match its hash")
 	}
 	if version == 1 {

@@ -168,7 +168,7 @@ func (f *elfFile) hostKind() string {
 
 func (file *File) addSection(f *elfFile, s *section) error {
 	switch string(s.name) {
-	case ".hip_fatbin":
+	case bundleSection:
 		return file.addBundles(s.data)
 	case offloadSection:
 		return file.addOffloads(s.data, !file.Linked())
@@ -276,7 +276,7 @@ func readImage(target string, code []byte) (image Image, err error) {
 		if module, err = parseBitcode(code); err == nil {
 			image = Image{Format: Bitcode, Kernels: module.kernels}
 		}
-	case hasMagic(code, spirvMagic):
+	case IsSPIRV(code):
 		image, err = readSPIRV(code)
 	case isPTX(code):
 		image = readPTX(code)

@@ -32,11 +32,15 @@ func newWorkshop(t testing.TB) workshop {
 	return w
 }
 
-func (w workshop) run(program, args string) string {
-	w.t.Helper()
+func (w workshop) command(program, args string) *exec.Cmd {
 	command := exec.Command(program, strings.Fields(args)...)
 	command.Dir = w.dir
-	return testenv.MustExec(w.t, command).Stdout
+	return command
+}
+
+func (w workshop) run(program, args string) string {
+	w.t.Helper()
+	return testenv.MustExec(w.t, w.command(program, args)).Stdout
 }
 
 func (w workshop) llvm(major int, tool, args string) string {

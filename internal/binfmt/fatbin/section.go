@@ -1,7 +1,5 @@
 package fatbin
 
-import "encoding/binary"
-
 // WithSection appends content to an ELF object and points the section's header
 // at it. Nothing else moves, so it needs no objcopy. A source without kernels
 // or device variables has no such section, and is left as it is.
@@ -13,10 +11,9 @@ func WithSection(object []byte, section string, content []byte) ([]byte, error) 
 	if err != nil {
 		return nil, err
 	}
-	const offsetField, sizeField, alignField = 24, 32, 48 // of Elf64_Shdr
-	align := max(1, binary.LittleEndian.Uint64(object[header+alignField:]))
+	align := max(1, le.Uint64(object[header+alignField:]))
 	start := (uint64(len(object)) + align - 1) / align * align
-	binary.LittleEndian.PutUint64(object[header+offsetField:], start)
-	binary.LittleEndian.PutUint64(object[header+sizeField:], uint64(len(content)))
+	le.PutUint64(object[header+offsetField:], start)
+	le.PutUint64(object[header+sizeField:], uint64(len(content)))
 	return append(append(object, make([]byte, start-uint64(len(object)))...), content...), nil
 }

@@ -31,18 +31,20 @@ import (
 	"github.com/hipbuild/hipbuild/internal/binfmt/fatbin"
 )
 
-// starter.c has these too.
 // StarterSources is the C program that heads a packed file, in the folder "starter".
 //
 //go:embed starter
 var StarterSources embed.FS
 
+// starter.c has these too.
 const (
 	sectionName  = ".hipbuild.programs"
 	magic        = "hipbuild programs"
 	Version      = "1"
 	anyProcessor = "*"
 )
+
+const offsetField, sizeField = 24, 32 // of Elf64_Shdr
 
 // Program is one vendor's part of the file.
 type Program struct {
@@ -59,7 +61,6 @@ type File struct {
 
 // Write puts the starter and the programs into w.
 func Write(w io.Writer, starter []byte, programs []Program) error {
-	const offsetField, sizeField = 24, 32 // of Elf64_Shdr
 	header, err := fatbin.SectionHeaderPosition(starter, sectionName)
 	if err != nil {
 		return fmt.Errorf("the starter: %w", err)
@@ -91,6 +92,28 @@ func Write(w io.Writer, starter []byte, programs []Program) error {
 		}
 	}
 	return nil
+}
+
+// Repack returns the one-file program in data with other programs in it.
+func Repack(data []byte, programs []Program) ([]byte, error) {
+	payload, err := fatbin.Section(data, sectionName)
+	if err != nil {
+		return nil, err
+	}
+	// Write left the payload last. In a stripped file it is not, and its room is lost.
+	starter, _ := bytes.CutSuffix(data, payload)
+	header, err := fatbin.SectionHeaderPosition(data, sectionName)
+	if err != nil {
+		return nil, err
+	}
+	starter = slices.Clone(starter)
+	if header+sizeField+8 > uint64(len(starter)) {
+		return nil, errDamaged
+	}
+	binary.LittleEndian.PutUint64(starter[header+sizeField:], 0)
+	var out bytes.Buffer
+	err = Write(&out, starter, programs)
+	return out.Bytes(), err
 }
 
 // Processors lists the AMD GPUs on which the program loads, so that the

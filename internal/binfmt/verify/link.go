@@ -21,6 +21,11 @@ func Linked(path, name string, devices []gpu.Device) (warning string, err error)
 	if err != nil {
 		return fmt.Sprintf("%s was not verified: %s", name, strings.TrimPrefix(err.Error(), path+": ")), nil
 	}
+	return "", Alone(file, name, devices)
+}
+
+// Alone checks a file without the libraries that it needs.
+func Alone(file *fatbin.File, name string, devices []gpu.Device) error {
 	var lines []string
 	for _, device := range devices {
 		for _, problem := range runCheck(binary{name, file}, device, ROCm{}).problems {
@@ -28,9 +33,9 @@ func Linked(path, name string, devices []gpu.Device) (warning string, err error)
 		}
 	}
 	if lines != nil {
-		return "", fmt.Errorf("%s would not work on every GPU named:\n%s", name, strings.Join(lines, "\n"))
+		return fmt.Errorf("%s would not work on every GPU named:\n%s", name, strings.Join(lines, "\n"))
 	}
-	return "", nil
+	return nil
 }
 
 // LinkDevices returns a device for each of a vendor's targets and modes. For a
