@@ -182,34 +182,17 @@ int main(int argc, char **) { if (argc > 1) one<<<1, 1>>>(nullptr); host(); }
 	assert.Empty(t, checkout.Build().Ran())
 }
 
-func TestNVIDIAOneArchShowsThatAHostEditLeavesDeviceCodeAlone(t *testing.T) {
+func TestNVIDIAHostEditFailsIfOneArchLacksItsOverload(t *testing.T) {
 	t.Parallel()
-	for major, keys := range map[int]string{12: "rdc = true\nlto = true", 13: ""} {
-		t.Run(fmt.Sprint("CUDA ", major), func(t *testing.T) {
-			t.Parallel()
-			p := testenv.New(t, nvidiaOneKernel+keys+`
+	p := testenv.New(t, nvidiaOneKernel+`
 -- one.hip --
-#include <stdio.h>
-template <int N> __global__ void one(int *x) { *x = N; }
-int main(int argc, char **) {
-  if (argc > 1) one<1><<<1, 1>>>(nullptr);
-  printf("first");
-}
-`, testenv.CUDA(major), testenv.SharedCache(), testenv.Env("HIPBUILD_GPUS=sm_80,sm_90"))
-			p.Build()
+__global__ void one(int *x) { *x = 1; }
+int main() { return sizeof(atomicAdd((float *)0, 1.f)); }
+`, testenv.Env("HIPBUILD_GPUS=sm_52,sm_90"))
+	p.Build()
 
-			p.Replace("one.hip", `printf("first")`, `printf("%d", 2)`)
-			assert.Equal(t, []string{"front-end sm_90"}, nvidiaDeviceWork(p.Build()))
-			assert.Equal(t, "2", p.MustExec(nvidiaOutput(p, "bin/one")).Stdout)
-
-			p.Replace("one.hip", "one<1>", "one<2>")
-			p.Build()
-			assert.Contains(t, testenv.MachineCode(t, nvidiaOutput(p, "bin/one"))["sm_80"], "_Z3oneILi2EEvPi")
-
-			p.Replace("one.hip", "  printf", "#if __CUDA_ARCH__ == 800\n  unknown();\n#endif\n  printf")
-			assert.Contains(t, p.Run("build").Stderr, `"unknown" is undefined`, "sm_90 cannot speak for text that it does not see")
-		})
-	}
+	p.Replace("one.hip", "(float *)0, 1.f", "(double *)0, 1.")
+	assert.Contains(t, p.Run("build").Stderr, "one.hip(2): error")
 }
 
 func TestNVIDIAHostEditFailsIfOneArchLacksItsName(t *testing.T) {

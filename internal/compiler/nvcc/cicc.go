@@ -16,13 +16,12 @@ import (
 )
 
 // cicc is a front end and an optimiser in one, and reads host code too. Its
-// result is taken over from an earlier text in three cases:
+// result is taken over from an earlier text in two cases:
 //
 //  1. The tokens are the same. Nothing runs.
 //  2. Only plain host functions differ, and the front end, run alone, lowers the
 //     device code to the same C. Both conditions are needed: a host function can
 //     instantiate a kernel, and the C omits attributes such as __maxnreg__.
-//  3. The same, but it was another arch's pass that showed it: see witness.go.
 //
 // The second costs a run of the front end, which is lost if device code did
 // change. So it is tried only for a source that has had the same declarations
@@ -59,7 +58,6 @@ func (jobs *jobList) hasHostDebugInfo() bool {
 // devicePass is one cicc step on its way.
 type devicePass struct {
 	*Splitter
-	p       *pipeline
 	step    *step
 	whole   *runner.Action
 	outline outline
@@ -86,11 +84,10 @@ func (s *Splitter) compileDevice(ctx context.Context, p *pipeline, st *step, inp
 		return s.r.Run(ctx, a)
 	}
 	a.Outputs = append(a.Outputs, loweredName)
-	pass := &devicePass{Splitter: s, p: p, step: st, whole: a}
+	pass := &devicePass{Splitter: s, step: st, whole: a}
 	if err := pass.prepare(ctx, outlined); err != nil {
 		return runner.Result{}, err
 	}
-	p.passes.Store(st, pass)
 	return pass.run(ctx, p.jobs.hasHostDebugInfo())
 }
 
@@ -204,15 +201,10 @@ func (d *devicePass) forms() [][]string {
 }
 
 // compile also tells whether the result is the whole action's own.
-func (d *devicePass) compile(ctx context.Context, mayProbe bool) (result runner.Result, direct bool, err error) {
+func (d *devicePass) compile(ctx context.Context, mayReuse bool) (result runner.Result, direct bool, err error) {
 	args := d.whole.Commands[0]
-	if mayProbe && d.p.earlier() != nil {
-		if code := d.codeByWitness(ctx); code != nil {
-			return runner.Result{Files: code}, false, nil
-		}
-	}
 	isLarge := []string{"large", d.whole.ID(), d.outline.Declarations}
-	if mayProbe && d.recall(ctx, slices.Concat(isLarge, args)) != nil {
+	if mayReuse && d.recall(ctx, slices.Concat(isLarge, args)) != nil {
 		if result, err = d.r.Run(ctx, d.frontEnd()); err != nil || d.takeEarlierCode(ctx, result) {
 			return result, false, err
 		}

@@ -27,7 +27,7 @@ type headStart struct {
 func (s *Splitter) newHeadStart(ctx context.Context, p *pipeline) *headStart {
 	h := &headStart{Splitter: s, p: p}
 	h.key = sync.OnceValue(func() []string {
-		at := p.jobs.witness()
+		at := p.jobs.lastDevicePass()
 		if at < 0 || s.r.DryRun() || p.jobs.hasDeviceDebugInfo() {
 			return nil
 		}

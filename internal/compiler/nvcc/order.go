@@ -32,7 +32,7 @@ func (p *pipeline) awaitTurn(st *step, a *runner.Action) {
 }
 
 // aheadOf follows the longest chain: the host's preprocessing, cudafe++, cicc and ptxas.
-// After an edit to host code it ends in the host compile, and only the witness's pass is urgent.
+// After an edit to host code it ends in the host compile, and only the last device pass is urgent.
 func (p *pipeline) aheadOf(st *step) []*step {
 	steps := p.jobs.steps
 	all := func(t tool) []*step {
@@ -43,7 +43,7 @@ func (p *pipeline) aheadOf(st *step) []*step {
 		return all(ptxas)
 	case st.tool != preprocess || st == steps[0]:
 		return nil
-	case p.jobs.witness() < 0 || p.jobs.feeds(st, steps[p.jobs.witness()]):
+	case p.jobs.lastDevicePass() < 0 || p.jobs.feeds(st, steps[p.jobs.lastDevicePass()]):
 		return steps[:1]
 	}
 	return append(slices.DeleteFunc(all(cudafe), func(other *step) bool {

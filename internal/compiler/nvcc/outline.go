@@ -6,7 +6,6 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"hash"
-	"slices"
 	"strconv"
 
 	"github.com/hipbuild/hipbuild/cache"
@@ -23,10 +22,6 @@ type outline struct {
 	// Declarations also leaves out the bodies of plain host functions, and such
 	// functions altogether where nothing that is left names them.
 	Declarations string
-	// Own is of the tokens outside CUDA's own headers, which differ from arch to arch.
-	Own string
-	// Borrowed lists the names that both the dropped bodies and CUDA's own headers use.
-	Borrowed []string
 }
 
 func (o outline) encode() []byte {
@@ -38,7 +33,6 @@ func (o outline) encode() []byte {
 type outliner struct {
 	kept    []byte   // tokens, each followed by a zero
 	heads   [][]byte // of the functions whose bodies were dropped
-	bodies  []byte   // and those bodies
 	start   int      // of the current declaration in kept
 	body    int      // of its outermost open brace
 	braces  int
@@ -98,7 +92,6 @@ func (o *outliner) closeBrace() {
 	}
 	if !o.special {
 		o.heads = append(o.heads, bytes.Clone(o.kept[o.start:o.body]))
-		o.bodies = append(o.bodies, o.kept[o.body:]...)
 		o.kept = o.kept[:o.start]
 	}
 	o.endDeclaration()
@@ -128,18 +121,6 @@ func (o *outliner) digest() string {
 	return cache.Sum(o.kept).String()
 }
 
-// usedInBodies returns those of the names that a dropped body holds, and takes them out of the set.
-func (o *outliner) usedInBodies(names map[string]bool) (used []string) {
-	for token := range bytes.SplitSeq(o.bodies, []byte{0}) {
-		if names[string(token)] {
-			used = append(used, string(token))
-			delete(names, string(token))
-		}
-	}
-	slices.Sort(used)
-	return used
-}
-
 func functionName(head []byte) []byte {
 	head, _, _ = bytes.Cut(head, []byte("\x00(\x00"))
 	return head[bytes.LastIndexByte(head, 0)+1:]
@@ -149,13 +130,11 @@ func functionName(head []byte) []byte {
 type tokenHash struct {
 	hash  hash.Hash
 	batch []byte
-	count int
 }
 
 func newTokenHash() *tokenHash { return &tokenHash{hash: sha256.New()} }
 
 func (h *tokenHash) add(token []byte) {
-	h.count++
 	if h.batch = append(append(h.batch, token...), 0); len(h.batch) >= 16<<10 {
 		h.hash.Write(h.batch)
 		h.batch = h.batch[:0]
@@ -167,52 +146,28 @@ func (h *tokenHash) digest() string {
 	return hex.EncodeToString(h.hash.Sum(nil))
 }
 
-// toolkit tells CUDA's own headers by the folder of the first, which nvcc forces on every source.
-type toolkit struct{ dir []byte }
-
-func (t toolkit) holds(file []byte) bool {
-	name, inside := bytes.CutPrefix(file, t.dir)
-	return t.dir != nil && inside && !bytes.Contains(bytes.TrimPrefix(name, []byte("crt/")), []byte("/"))
-}
-
-func toolkitOf(text []byte) toolkit {
-	end := bytes.Index(text, []byte("/cuda_runtime.h\" 1"))
-	if end < 0 {
-		return toolkit{}
-	}
-	return toolkit{text[bytes.LastIndexByte(text[:end], '"')+1 : end+1]}
-}
-
 func outlineOf(text []byte) outline {
-	s, cuda := scanner{text: text}, toolkitOf(text)
+	s := scanner{text: text}
 	o := outliner{kept: make([]byte, 0, len(text))}
-	// The rest also says where each file's tokens start.
-	own, rest := newTokenHash(), newTokenHash()
+	tokens := newTokenHash()
 	var file []byte
-	cudaNames := map[string]bool{}
-	positional, isOwn := false, true
+	positional := false
 	for token := s.next(); token != nil; token = s.next() {
 		if !bytes.Equal(file, s.file) {
-			file, isOwn = s.file, !cuda.holds(s.file)
-			rest.add(file)
-			rest.add([]byte(strconv.Itoa(own.count)))
+			file = s.file
+			tokens.add(nil) // no token is empty
+			tokens.add(file)
 		}
 		switch string(token) {
 		case "__builtin_LINE", "__builtin_COLUMN", "__builtin_source_location":
 			positional = true
 		}
-		if o.add(token); isOwn {
-			own.add(token)
-		} else {
-			rest.add(token)
-			if isNameByte(token[0]) && !cudaNames[string(token)] {
-				cudaNames[string(token)] = true
-			}
-		}
+		o.add(token)
+		tokens.add(token)
 	}
-	result := outline{Declarations: o.digest(), Own: own.digest(), Borrowed: o.usedInBodies(cudaNames)}
+	result := outline{Declarations: o.digest()}
 	if !positional {
-		result.Tokens = result.Own + rest.digest()
+		result.Tokens = tokens.digest()
 	}
 	return result
 }

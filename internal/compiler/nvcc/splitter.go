@@ -100,7 +100,6 @@ type pipeline struct {
 	results []func() (runner.Result, error)
 	// earlier is what steps handed on when the source last had the same declarations, or nil.
 	earlier func() map[string]runner.Artifact
-	passes  sync.Map // a cicc step to its *devicePass
 	// precompiled waits for the start of the host code in that form. It may be nil.
 	precompiled func() (*precompiled, error)
 	// begun has a gate for each step, which opens once it runs or is done.
@@ -148,7 +147,7 @@ func (s *Splitter) runSteps(ctx context.Context, p *pipeline) (map[string]runner
 		}
 		defer p.begun[steps[i]].open()
 		if t := steps[i].tool; t == cicc || t == ptxas {
-			p.preprocessed(steps[max(p.jobs.witness(), 0)])
+			p.preprocessed(steps[max(p.jobs.lastDevicePass(), 0)])
 			s.r.Identify(steps[i].args[0]) // while cudafe++ runs
 		}
 		_, err := results[i]()
@@ -158,7 +157,6 @@ func (s *Splitter) runSteps(ctx context.Context, p *pipeline) (map[string]runner
 		return nil, err
 	}
 	early.remember(ctx)
-	p.rememberWitnessed(ctx)
 	made := map[string]runner.Artifact{}
 	var passes []runner.Result
 	for i, st := range steps {
