@@ -195,7 +195,7 @@ func addHIP(v *files.View, n *NVIDIA, override string) error {
 	}
 	// /usr/include must not be named: that reorders the search which libstdc++ relies on.
 	n.HIPInclude = installed
-	if old := versionPart(n.HIPVersion, 0) < 6; old || root == systemPrefix {
+	if old := versionPart(n.HIPVersion, 0) < 6; old || root == systemPrefix || hasBrokenAssert(v, installed) {
 		if n.HIPInclude, err = nvidiaHeaders(v, installed, old, n.Major); err != nil {
 			return err
 		}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/hipbuild/hipbuild/internal/sys/files"
+	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
 )
 
 // headers are nearly all there to make HIP 5, which Debian and Ubuntu ship, work with today's compilers.
@@ -47,12 +48,8 @@ type cudaEdit struct {
 }
 
 func cudaEdits() []cudaEdit {
-	const api, runtime = "nvidia_hip_runtime_api.h", "nvidia_hip_runtime.h"
+	const api = "nvidia_hip_runtime_api.h"
 	return []cudaEdit{
-		// HIP's device assert negates its argument without parentheses, so assert(a < b)
-		// traps when it holds, and it ignores NDEBUG. CUDA's own is right.
-		{0, runtime, `(?m)^#undef assert\n#define assert\((?:.*\\\n)*.*\n`, ""},
-
 		{12, api, `#include <cuda_runtime_api.h>\n`, "$0#include \"hipbuild_cuda_prelude.h\"\n"},
 
 		// These left cudaDeviceProp, and remain as attributes.
@@ -75,8 +72,19 @@ func cudaEdits() []cudaEdit {
 	}
 }
 
+const nvidiaRuntimeHeader = "hip/nvidia_detail/nvidia_hip_runtime.h"
+
+// brokenAssert matches HIP's device assert where it negates its argument without
+// parentheses, so that assert(a < b) traps when it holds. CUDA's own is right.
+var brokenAssert = lazyregexp.New(`(?m)^\s*#\s*undef assert\s*#\s*define assert\(\w+\)(?:.*\\\r?\n)*.*\(\s*!\s*\w+\s*\)(?:.*\\\r?\n)*.*\n`)
+
+func hasBrokenAssert(v *files.View, installed string) bool {
+	header, _ := v.ReadFile(filepath.Join(installed, nvidiaRuntimeHeader))
+	return brokenAssert.Match(header)
+}
+
 // nvidiaHeaders returns an include folder with a copy of HIP's headers for NVIDIA and nothing else.
-func nvidiaHeaders(v *files.View, installed string, mend bool, cuda int) (string, error) {
+func nvidiaHeaders(v *files.View, installed string, isHIP5 bool, cuda int) (string, error) {
 	tree := map[string][]byte{}
 	for _, dir := range []string{"hip", "hip/nvidia_detail"} {
 		for _, name := range v.List(filepath.Join(installed, dir)) {
@@ -89,7 +97,10 @@ func nvidiaHeaders(v *files.View, installed string, mend bool, cuda int) (string
 			}
 		}
 	}
-	if mend {
+	if header, found := tree[nvidiaRuntimeHeader]; found {
+		tree[nvidiaRuntimeHeader] = brokenAssert.ReplaceAllFunc(header, func([]byte) []byte { return nil })
+	}
+	if isHIP5 {
 		for name, content := range embedded("headers/nvidia") {
 			tree["hip/nvidia_detail/"+name] = content
 		}
