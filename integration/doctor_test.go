@@ -22,8 +22,8 @@ func TestDoctorNamesTheCureForWhatIsMissing(t *testing.T) {
 	p := bareMachine(t, "")
 	result := p.Run("doctor", "--gpus", "mi300x,a100")
 	assert.Equal(t, 1, result.Exit)
-	assert.Regexp(t, `failed .* too old for gfx942\n +to mend it: +micromamba create .*/data/hipbuild/toolchains/rocm-device-libs`, result.Stdout)
-	assert.Regexp(t, `failed .* no compiler for NVIDIA.*\n +to mend it: +micromamba create .* cuda-nvcc-impl`, result.Stdout)
+	assert.Regexp(t, `failed .* too old for gfx942\n +to mend it: +install micromamba, then: micromamba create .*/data/hipbuild/toolchains/rocm-device-libs`, result.Stdout)
+	assert.Regexp(t, `failed .* no compiler for NVIDIA.*\n +to mend it: +install micromamba, then: micromamba create .* cuda-nvcc-impl`, result.Stdout)
 
 	assert.Equal(t, 2, p.Run("doctor", "--gpus", "mi120").Exit)
 	p.Write("hipbuild.toml", "[project]\nnmae = 1\n")
@@ -53,6 +53,6 @@ exec clang++-19 -nostdinc++ "$@"
 `)
 	result := p.Run("doctor")
 	assert.Equal(t, 1, result.Exit)
-	assert.Regexp(t, `(?s)failed +trial.*to mend it: +sudo apt-get install libstdc\+\+`, result.Stdout)
+	assert.Regexp(t, `(?s)failed +trial.*to mend it: +(sudo |as root: )?apt-get install libstdc\+\+-12-dev`, result.Stdout)
 	assert.Regexp(t, `warning .* no compiler for NVIDIA`, result.Stdout, "which this project does not need")
 }

@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"context"
+	"fmt"
 	"regexp"
 	"slices"
 
@@ -43,7 +44,7 @@ func (c *checker) checkDriver(banner string, cuda int) {
 		c.add(Warning, "driver", toolchain.InstallCUDA(c.view, 12)+", and point CUDA_PATH there",
 			"driver %s cannot run programs of CUDA %d, which need %d", version, cuda, oldest[cuda])
 	default:
-		c.add(Warning, "driver", toolchain.AptInstall("nvidia-driver"),
+		c.add(Warning, "driver", fmt.Sprintf("install NVIDIA's driver %d or later", oldest[cuda]),
 			"driver %s cannot run programs of CUDA %d, which need %d", version, cuda, oldest[cuda])
 	}
 }

@@ -3,6 +3,7 @@ package doctor
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -34,7 +35,7 @@ func (c *checker) tryBuild(ctx context.Context, arch string, command []string) {
 		c.add(Failed, "trial", "", "%v", err)
 	case !ok:
 		lines := strings.SplitAfter(output, "\n")
-		c.add(Failed, "trial", cureFor(output), "a small program does not build for %s:\n%s", arch, strings.Join(lines[:min(len(lines), 8)], ""))
+		c.add(Failed, "trial", cureFor(output), "a small program does not build for %s:\n%s", arch, strings.Join(lines[:min(len(lines), 10)], ""))
 	default:
 		c.ok("trial", "a small program compiles and links for %s", arch)
 	}
@@ -59,15 +60,24 @@ func runTrial(ctx context.Context, command []string) (output string, ok bool, er
 // cureFor knows the usual reasons why an installation that looks complete does not work.
 func cureFor(output string) string {
 	if m := regexp.MustCompile(`gcc versions later than (\d+)`).FindStringSubmatch(output); m != nil {
-		return toolchain.AptInstall("g++-"+m[1]) + " && export NVCC_CCBIN=g++-" + m[1]
+		return toolchain.InstallPackages("GCC "+m[1], "g++-"+m[1]) + " && export NVCC_CCBIN=g++-" + m[1]
+	}
+	// clang takes the newest GCC's folder, whether or not its C++ library is installed.
+	if regexp.MustCompile(`'cmath' file not found|standard C\+\+ header|-lstdc\+\+`).MatchString(output) {
+		newest := 0
+		folders, _ := filepath.Glob("/usr/lib/gcc/*-linux*/[0-9]*")
+		for _, folder := range folders {
+			newest = max(newest, numbers(filepath.Base(folder))[0])
+		}
+		return toolchain.InstallPackages("the C++ library of the newest GCC", fmt.Sprintf("libstdc++-%d-dev", newest))
+	}
+	if regexp.MustCompile(`Executable "ld" doesn't exist|cannot find crt1\.o`).MatchString(output) {
+		return toolchain.InstallPackages("GCC's C++ compiler and binutils", "g++", "binutils")
 	}
 	for _, known := range [][2]string{
-		// clang takes the newest GCC's folder, whether or not its C++ library is installed.
-		{`'cmath' file not found|standard C\+\+ header|-lstdc\+\+`, toolchain.AptInstall("libstdc++-$(ls /usr/lib/gcc/*-linux-gnu | sort -n | tail -1)-dev")},
 		{`Producer: 'LLVM|Invalid bitcode signature|file too small to contain bitcode`, "export HIP_DEVICE_LIB_PATH=ROCM_OF_THIS_COMPILER/amdgcn/bitcode"},
 		{`cuda_profiler_api\.h`, "install the CUDA package cuda-profiler-api"},
 		{`nv/target`, "install the CUDA package cuda-cccl"},
-		{`Executable "ld" doesn't exist|cannot find crt1\.o`, toolchain.AptInstall("g++ binutils")},
 	} {
 		if regexp.MustCompile(known[0]).MatchString(output) {
 			return known[1]

@@ -39,30 +39,17 @@ func FindAMD(ctx context.Context, v *files.View, o Overrides, archs []string) (*
 		if err != nil {
 			return nil, err
 		}
-		c, err := chooseClang(ctx, v, o.Compiler, root, processors)
-		if err != nil {
-			return nil, err
-		}
-		if root == "" {
-			beside := filepath.Dir(filepath.Dir(c.Compiler))
-			if beside == systemPrefix {
-				beside = ""
-			}
-			if root, err = anyROCm(v, beside, c.ROCm); err != nil {
-				return nil, err
-			}
-		}
-		return completeAMD(v, c, root, o, processors)
+		return chooseClang(ctx, v, o, root, processors)
 	})
 }
 
-func chooseClang(ctx context.Context, v *files.View, override, root string, processors []string) (clang, error) {
+func chooseClang(ctx context.Context, v *files.View, o Overrides, root string, processors []string) (*AMD, error) {
 	var candidates iter.Seq[string]
 	chosenByUser := true
-	if override != "" {
-		path, err := locate(v, override)
+	if o.Compiler != "" {
+		path, err := locate(v, o.Compiler)
 		if err != nil {
-			return clang{}, diag.Usage(err)
+			return nil, diag.Usage(err)
 		}
 		candidates = slices.Values([]string{path})
 	} else if own := rocmCompiler(v, cmp.Or(root, defaultROCm)); own != "" {
@@ -73,29 +60,48 @@ func chooseClang(ctx context.Context, v *files.View, override, root string, proc
 
 	var newest clang
 	var failures []error
+	var doubtful *AMD    // the first that fails on other headers than HIP's
+	var incomplete error // of the first that knows the archs
 	for path := range candidates {
 		c, err := describeClang(ctx, v, path)
 		switch {
 		case ctx.Err() != nil:
-			return clang{}, ctx.Err()
+			return nil, ctx.Err()
 		case err != nil && chosenByUser:
-			return clang{}, err
+			return nil, err
 		case err != nil:
 			v.Touch(path)
 			failures = append(failures, err)
 		case !chosenByUser && c.Major < oldestClang && !c.belongsToROCm(v):
 			failures = append(failures, fmt.Errorf("%s is clang %s, which is too old", path, c.Version))
 		case c.unknown(processors) == "":
-			return c, nil
+			a, err := completeAMD(ctx, v, c, root, o, processors)
+			if chosenByUser {
+				return a, err
+			}
+			if err == nil {
+				var compiles bool
+				if compiles, err = a.tryHeaders(ctx, v, processors); compiles {
+					return a, nil
+				} else if err == nil {
+					doubtful = cmp.Or(doubtful, a)
+				}
+			}
+			incomplete = cmp.Or(incomplete, err)
 		case c.Major > newest.Major:
 			newest = c
 		}
 	}
-	if newest.Compiler != "" {
-		return clang{}, newest.refuse(newest.unknown(processors), chosenByUser)
+	switch {
+	case doubtful != nil:
+		return doubtful, ctx.Err() // its own message, or doctor's, will name the fault
+	case incomplete != nil:
+		return nil, incomplete
+	case newest.Compiler != "":
+		return nil, newest.refuse(v, newest.unknown(processors), chosenByUser)
 	}
 	missing := absent(InstallClang(oldestClang), "no compiler for AMD GPUs: it takes ROCm, or clang %d or later", oldestClang)
-	return clang{}, errors.Join(append([]error{missing}, failures...)...)
+	return nil, errors.Join(append([]error{missing}, failures...)...)
 }
 
 // rocmCompiler returns the compiler that a ROCm installation brings, or "".
@@ -158,7 +164,7 @@ func (c *clang) unknown(processors []string) string {
 	return ""
 }
 
-func (c *clang) refuse(processor string, chosenByUser bool) error {
+func (c *clang) refuse(v *files.View, processor string, chosenByUser bool) error {
 	who := fmt.Sprintf("%s (clang %s)", c.Compiler, c.Version)
 	what := fmt.Sprintf("compiler too old: %s does not know %s", who, processor)
 	if target, _ := gpu.ParseTarget(processor); processor == spirv {
@@ -166,9 +172,10 @@ func (c *clang) refuse(processor string, chosenByUser bool) error {
 	} else if !target.Known() {
 		return unknownArch(who, processor)
 	}
-	cure := InstallClang(max(spirvClang, c.Major+1))
-	if chosenByUser {
-		cure = "export ROCM_PATH=NEWER_ROCM, or name a newer compiler under [toolchain.amd]"
+	cure := "export ROCM_PATH=NEWER_ROCM, or name a newer compiler under [toolchain.amd]"
+	// Only HIP 5's headers are made to fit every newer clang.
+	if version, _ := hipVersion(v, systemPrefix); !chosenByUser && versionPart(version, 0) < 6 {
+		cure = InstallClang(max(spirvClang, c.Major+1))
 	}
 	return diag.Usage(&Problem{What: what, Cure: cure})
 }
@@ -179,17 +186,27 @@ func unknownArch(who, arch string) error {
 	return diag.Usagef("%s does not know %s; %s If that GPU exists, the compiler is too old for it", who, arch, hint)
 }
 
-func completeAMD(v *files.View, c clang, root string, o Overrides, processors []string) (*AMD, error) {
-	a := c.AMD
-	a.ROCm = root
-	a.LibDir = firstHolding(v, "libamdhip64.so", libDirs(root)...)
+// completeAMD adds HIP to a compiler: the one in root, or with no root the nearest.
+func completeAMD(ctx context.Context, v *files.View, c clang, root string, o Overrides, processors []string) (*AMD, error) {
 	var err error
-	if a.HIPVersion, err = hipVersion(v, root); err != nil {
+	if root == "" {
+		beside := filepath.Dir(filepath.Dir(c.Compiler))
+		if beside == systemPrefix {
+			beside = ""
+		}
+		if root, err = anyROCm(v, beside, c.ROCm); err != nil {
+			return nil, err
+		}
+	}
+	c.ROCm = root
+	c.LibDir = firstHolding(v, "libamdhip64.so", libDirs(root)...)
+	if c.HIPVersion, err = hipVersion(v, root); err != nil {
 		return nil, err
 	}
-	if a.DeviceLibs, err = findDeviceLibs(v, c, root, o.DeviceLibs, processors); err != nil {
+	if c.DeviceLibs, err = findDeviceLibs(ctx, v, c, o.DeviceLibs, processors); err != nil {
 		return nil, err
 	}
+	a := c.AMD
 	if o.HostCompiler != "" {
 		if a.HostCompiler, err = locate(v, o.HostCompiler); err != nil {
 			return nil, diag.Usage(err)

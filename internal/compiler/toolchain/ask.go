@@ -42,7 +42,7 @@ func ask(ctx context.Context, program string, args ...string) (string, error) {
 func dependOnProgram(v *files.View, path string) {
 	v.Touch(path)
 	for _, name := range []string{
-		"PATH", "ROCM_PATH", "HIP_PATH", "HIP_CLANG_PATH", "HIP_PLATFORM", "CUDA_PATH",
+		"PATH", "ROCM_PATH", "HIP_PATH", "HIP_CLANG_PATH", "HIP_PLATFORM", "DEVICE_LIB_PATH", "CUDA_PATH",
 		"OMPI_CXX", "MPICH_CXX", "I_MPI_CXX", "PE_ENV", "LOADEDMODULES",
 		"NVCC_CCBIN", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS",
 	} {

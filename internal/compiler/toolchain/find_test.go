@@ -18,6 +18,7 @@ import (
 
 // debianOnly hides what the environment names, and leaves the set-up's toolchains.
 func debianOnly(t *testing.T) {
+	testenv.LLVMTool(t, 19, "clang++")
 	for _, name := range []string{"ROCM_PATH", "HIP_PATH", "HIP_CLANG_PATH", "HIP_DEVICE_LIB_PATH", "CUDA_PATH", "CUDA_HOME"} {
 		t.Setenv(name, "")
 	}
@@ -117,7 +118,7 @@ func TestAnswerIsRememberedUntilTheCompilerOrItsSupportChanges(t *testing.T) {
 	}
 	first := find()
 	assert.Equal(t, first, find())
-	assert.Len(t, p.Read("CC.calls"), 1)
+	assert.Len(t, p.Read("CC.calls"), 2, "what it is, and where its device libraries are")
 
 	p.Remove("data")
 	find()
@@ -142,6 +143,7 @@ func TestSupportHeadersNeedNoWritableHome(t *testing.T) {
 }
 
 func TestCuresInstallWhatTheSetUpDoes(t *testing.T) {
+	debianOnly(t)
 	list := func(name string) string {
 		content, err := os.ReadFile(testenv.Repository("scripts", "packages", name))
 		require.NoError(t, err)
@@ -149,5 +151,15 @@ func TestCuresInstallWhatTheSetUpDoes(t *testing.T) {
 	}
 	assert.Contains(t, toolchain.InstallCUDA(files.Open(""), 12), list("conda-cuda-12.txt"))
 	assert.Contains(t, toolchain.InstallCUDA(files.Open(""), 13), list("conda-cuda-13.txt"))
-	assert.Contains(t, toolchain.AptInstall(list("debian-amd.txt")), toolchain.InstallClang(19))
+	_, packages, _ := strings.Cut(toolchain.InstallClang(19), "install ")
+	assert.Contains(t, list("debian-amd.txt"), packages)
+}
+
+func TestACureNamesOnlyPackagesThatThisSystemHas(t *testing.T) {
+	debianOnly(t)
+	assert.Contains(t, toolchain.InstallPackages("GCC", "g++", "binutils"), "apt-get install g++ binutils")
+	assert.Equal(t, "install it", toolchain.InstallPackages("it", "g++", "hipbuild-no-such-package"))
+	t.Setenv("PATH", t.TempDir())
+	assert.Equal(t, "install GCC", toolchain.InstallPackages("GCC", "g++"), "a system without apt")
+	assert.Regexp(t, "^install micromamba", toolchain.InstallCUDA(files.Open(""), 12))
 }

@@ -48,7 +48,7 @@ func namedROCm(v *files.View, override string) (string, error) {
 func anyROCm(v *files.View, likely ...string) (string, error) {
 	root := firstHolding(v, hipVersionHeader, append(likely, defaultROCm, "/usr/local", systemPrefix)...)
 	if root == "" {
-		return "", absent(installHIP(), "HIP's headers were not found; if ROCm is installed, set ROCM_PATH")
+		return "", absent(InstallPackages("ROCm", "libamdhip64-dev"), "HIP's headers were not found; if ROCm is installed, set ROCM_PATH")
 	}
 	return root, nil
 }

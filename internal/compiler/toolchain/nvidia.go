@@ -114,7 +114,7 @@ func describeNVCC(ctx context.Context, v *files.View, path, host string) (*NVIDI
 		if host != "" {
 			dryRun = append(dryRun, "-ccbin", host)
 		} else if n.HostCompiler = defaultHostCompiler(v); n.HostCompiler == "" {
-			return nil, absent(AptInstall("g++"), "%s has no host compiler", path)
+			return nil, absent(InstallPackages("GCC's C++ compiler", "g++"), "%s has no host compiler", path)
 		}
 		profile, err := ask(ctx, path, dryRun...)
 		if err != nil {
@@ -188,7 +188,8 @@ func addHIP(v *files.View, n *NVIDIA, override string) error {
 	}
 	installed := filepath.Join(root, "include")
 	if firstHolding(v, "hip/nvidia_detail", installed) == "" {
-		return absent(AptInstall("hip-runtime-nvidia"), "%s has no HIP headers for NVIDIA (hip/nvidia_detail)", installed)
+		return absent(InstallPackages("hip/nvidia_detail of github.com/ROCm/hipother, at this HIP's release, in "+installed, "hip-runtime-nvidia"),
+			"%s has no HIP headers for NVIDIA (hip/nvidia_detail)", installed)
 	}
 	if n.HIPVersion, err = hipVersion(v, root); err != nil {
 		return err

@@ -1,8 +1,11 @@
 package toolchain
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 
@@ -28,20 +31,40 @@ func absent(cure, format string, args ...any) error {
 	return &Problem{What: fmt.Sprintf(format, args...), Cure: cure, absent: true}
 }
 
-// AptInstall is the command that installs Debian packages.
-func AptInstall(packages ...string) string {
-	return "sudo apt-get install " + strings.Join(packages, " ")
+// InstallPackages is the command that installs these packages if apt has them all, and else asks for what.
+func InstallPackages(what string, packages ...string) string {
+	// apt-cache fails only if it knows none of them.
+	known, _ := ask(context.Background(), "apt-cache", append([]string{"show", "--no-all-versions"}, packages...)...)
+	for _, name := range packages {
+		if !strings.Contains(known, "Package: "+name+"\n") {
+			return "install " + what
+		}
+	}
+	command := "apt-get install " + strings.Join(packages, " ")
+	if _, err := exec.LookPath("sudo"); err == nil {
+		return "sudo " + command
+	} else if os.Geteuid() != 0 {
+		return "as root: " + command
+	}
+	return command
 }
 
-// InstallClang is the command that installs a clang with the tools that HIP needs.
+// InstallClang is the cure that installs a clang with the tools that HIP needs.
 func InstallClang(major int) string {
-	return AptInstall(fmt.Sprintf("clang-%[1]d clang-tools-%[1]d lld-%[1]d llvm-%[1]d", major))
+	return InstallPackages(fmt.Sprintf("a ROCm, or an LLVM with clang and lld, of LLVM version %d or later", major),
+		strings.Fields(fmt.Sprintf("clang-%[1]d clang-tools-%[1]d lld-%[1]d llvm-%[1]d", major))...)
 }
 
 // CondaCreate is the command that installs conda-forge's packages where the search looks.
 func CondaCreate(v *files.View, prefix string, packages ...string) string {
 	dir := strings.ReplaceAll(filepath.Join(Prefixes(v), prefix), "'", `'\''`)
-	return fmt.Sprintf("micromamba create -y -p '%s' -c conda-forge %s", dir, strings.Join(packages, " "))
+	create := fmt.Sprintf(" create -y -p '%s' -c conda-forge %s", dir, strings.Join(packages, " "))
+	for _, client := range []string{"micromamba", "mamba", "conda"} {
+		if _, found := v.LookPath(client); found {
+			return client + create
+		}
+	}
+	return "install micromamba, then: micromamba" + create
 }
 
 // InstallCUDA is the command that installs the compiler of CUDA 12 or 13.
@@ -50,9 +73,3 @@ func InstallCUDA(v *files.View, major int) string {
 	return CondaCreate(v, fmt.Sprint("cuda-", major), "cuda-version="+version,
 		"cuda-nvcc-impl cuda-nvcc-tools cuda-cudart-dev cuda-cuobjdump cuda-profiler-api cuda-cccl cuda-driver-dev")
 }
-
-func installDeviceLibs(v *files.View) string {
-	return CondaCreate(v, "rocm-device-libs", "rocm-device-libs=6.4.3")
-}
-
-func installHIP() string { return AptInstall("libamdhip64-dev") }
