@@ -46,7 +46,7 @@ lint:
 	"$(TOOLCHAINS)/lint/bin/golangci-lint" run
 
 bench: setup
-	$(GO) run ./tools/bench
+	$(GO) run ./tools/bench $(BENCH)
 
 dist:
 	scripts/dist.sh amd64 arm64

@@ -3,9 +3,12 @@
 # scripts, and leaves the system's packages and apt's lists alone.
 # With "host", they come from this system's release, with the dependencies that the system lacks.
 # With another suite, such as "sid", they come with all of theirs, from this system's mirror or DEBIAN_MIRROR.
-# usage: scripts/unpack-debs.sh DIR host|SUITE PACKAGE...
+# With --source, the folder gets one source package's files as its authors released them.
+# usage: scripts/unpack-debs.sh [--source] DIR host|SUITE PACKAGE...
 set -euo pipefail
-[ $# -ge 3 ] || { echo "usage: $0 DIR host|SUITE PACKAGE..." >&2 && exit 2; }
+type=deb
+if [ "${1:-}" = --source ]; then type=deb-src && shift; fi
+[ $# -ge 3 ] || { echo "usage: $0 [--source] DIR host|SUITE PACKAGE..." >&2 && exit 2; }
 dir=$1 suite=$2
 shift 2
 
@@ -38,12 +41,19 @@ apt-get indextargets --no-release-info --format 'deb $(REPO_URI) $(RELEASE) $(CO
 if [ "$suite" != host ]; then
   mirror=${DEBIAN_MIRROR:-$(awk -v release="$release" '$3 == release && $4 == "main" { print $2; exit }' "$work/sources.list")}
   [ -n "$mirror" ] || fail "apt's sources name no Debian mirror; set DEBIAN_MIRROR"
-  echo "deb $mirror $suite main" >"$work/sources.list"
+  echo "$type $mirror $suite main" >"$work/sources.list"
   : >"$work/status"
   echo "Dir::State::status \"$work/status\";" >>"$work/apt.conf"
 fi
 
 apt-get -c "$work/apt.conf" -qq --error-on=any update || fail "cannot read the package lists of $suite"
+if [ $type = deb-src ]; then
+  (cd "$work" && apt-get -c apt.conf -qq source --download-only --tar-only "$1")
+  mkdir -p "$dir"
+  tar -xf "$work"/*.orig.tar.* -C "$dir" --strip-components=1 --no-same-owner
+  exit
+fi
+
 gone=$(comm -23 <(printf '%s\n' "$@" | sort -u) <(apt-cache -c "$work/apt.conf" pkgnames | sort -u) | xargs)
 [ -z "$gone" ] || fail "Debian's $suite no longer has: $gone
   Name their successors in scripts/packages/, or set DEBIAN_MIRROR to a snapshot of the archive that has them."

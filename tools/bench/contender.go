@@ -31,17 +31,27 @@ var (
 type contender struct {
 	*bench
 	tool
+	hipbuild   string // this build, or the one that it is held against
 	project    project
 	dir, cache string
 	edits      int
 	added      []string // fourth archs
 }
 
+// enter makes a contender for each tool. With -against it makes two for each of ours, the other build first, and no peer.
 func (b *bench) enter(p project, tools ...tool) (all []*contender) {
-	for _, t := range tools {
-		c := &contender{bench: b, tool: t, project: p}
+	add := func(t tool, hipbuild string) {
+		c := &contender{bench: b, tool: t, hipbuild: hipbuild, project: p}
 		c.emptyCache()
 		all = append(all, c)
+	}
+	for _, t := range tools {
+		if b.against == "" {
+			add(t, b.hipbuild)
+		} else if t.manifest || t.launch {
+			add(t, b.against)
+			add(t, b.hipbuild)
+		}
 	}
 	return all
 }

@@ -19,25 +19,39 @@ import (
 type bench struct {
 	dir      string
 	hipbuild string
+	against  string // another hipbuild, which then takes the peers' place
+	work     string
+	system   string
 	runs     int
 	jobs     int
 	folders  int
 }
 
+type section struct {
+	name string
+	run  func(*bench)
+}
+
 func main() {
 	log.SetFlags(log.Ltime)
-	sections := []struct {
-		name string
-		run  func(*bench)
-	}{
+	sections := []section{
 		{"rdc", (*bench).rdc}, {"rocprim", (*bench).rocprim}, {"checkout", (*bench).checkout},
-		{"nvidia", (*bench).nvidia}, {"noop", (*bench).noop}, {"scale", (*bench).scale},
+		{"nvidia", (*bench).nvidia}, {"noop", (*bench).noop}, {"scale", (*bench).scale}, {"ggml", (*bench).ggml},
 	}
 	b := &bench{}
 	flag.IntVar(&b.runs, "runs", 3, "measurements behind each median")
 	flag.IntVar(&b.jobs, "j", runtime.NumCPU(), "jobs, for every tool")
-	only := flag.String("only", "", "sections to run, by commas: rdc, rocprim, checkout, nvidia, noop, scale")
+	only := flag.String("only", "rdc,rocprim,checkout,nvidia,noop,scale", "sections to run, by commas; there is also ggml")
+	flag.StringVar(&b.against, "against", "", "compare with this hipbuild `binary`, and not with other tools")
+	flag.StringVar(&b.work, "work", "", "for ggml: a `folder` that keeps the source in ggml/ and the sides in plain/ and ours/; what is finished there is reused")
+	flag.StringVar(&b.system, "enter", "", "for ggml: a `command` that runs its arguments on a system with HIP 6.4 and rocBLAS, in place of the set-up's")
 	flag.Parse()
+	chosen := strings.Split(*only, ",")
+	for _, name := range chosen {
+		if !slices.ContainsFunc(sections, func(s section) bool { return s.name == name }) {
+			log.Fatalf("there is no section %q", name)
+		}
+	}
 
 	var err error
 	if b.dir, err = os.MkdirTemp("", "hipbuild-bench-"); err != nil {
@@ -45,12 +59,18 @@ func main() {
 	}
 	defer func() { _ = os.RemoveAll(b.dir) }()
 	b.hipbuild = filepath.Join(b.dir, "hipbuild")
-	must(exec.Command("go", "build", "-o", b.hipbuild, "./cmd/hipbuild"))
+	must(exec.Command("env", "CGO_ENABLED=0", "go", "build", "-o", b.hipbuild, "./cmd/hipbuild"))
 
-	fmt.Printf("Medians of %d runs, -j%d. Each peer runs once, and the fastest is repeated.\n\n", b.runs, b.jobs)
-	fmt.Println("| Work | Fastest peer | Other peers | hipbuild | Ratio | CMake with `launch` | Ratio |\n|---|---|---|---|---|---|---|")
+	if b.against != "" {
+		b.against = absolute(b.against)
+		fmt.Printf("Medians of %d runs, -j%d, with the range in brackets. A ratio above 1 says that this build is faster.\n\n", b.runs, b.jobs)
+		fmt.Println("| Work | Through | The other build | This build | Ratio |\n|---|---|---|---|---|")
+	} else if *only != "ggml" {
+		fmt.Printf("Medians of %d runs, -j%d. Each peer runs once, and the fastest is repeated.\n\n", b.runs, b.jobs)
+		fmt.Println("| Work | Fastest peer | Other peers | hipbuild | Ratio | CMake with `launch` | Ratio |\n|---|---|---|---|---|---|---|")
+	}
 	for _, section := range sections {
-		if *only == "" || slices.Contains(strings.Split(*only, ","), section.name) {
+		if slices.Contains(chosen, section.name) {
 			section.run(b)
 		}
 	}
@@ -76,4 +96,21 @@ func (b *bench) newFolder() string {
 	dir := filepath.Join(b.dir, fmt.Sprint(b.folders))
 	check(os.Mkdir(dir, 0o777))
 	return dir
+}
+
+func absolute(path string) string {
+	path, err := filepath.Abs(path)
+	check(err)
+	return path
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+func read(path string) string {
+	content, err := os.ReadFile(path)
+	check(err)
+	return string(content)
 }

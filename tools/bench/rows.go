@@ -19,7 +19,8 @@ func (b *bench) rdc() {
 	b.row("Cold, 18 RDC sources in an archive", all, (*contender).cold, b.runs)
 	b.row("Edit host code in one of them", all, (*contender).editHost, b.runs)
 	time.Sleep(settle)
-	b.row("All 18 from the launcher's cache", []*contender{all[1], all[3]}, (*contender).recompileFromCache, 15*b.runs)
+	launchers := slices.DeleteFunc(slices.Clone(all), func(c *contender) bool { return !c.launch && c.launcher != "ccache" })
+	b.row("All 18 from the launcher's cache", launchers, (*contender).recompileFromCache, 15*b.runs)
 	b.row("Add a fourth arch", all, (*contender).addArch, b.runs)
 }
 
@@ -82,6 +83,12 @@ func (b *bench) row(name string, all []*contender, work func(*contender) time.Du
 		r.times = append(r.times, work(r.contender))
 		log.Printf("%s: %s: %s", name, r.name, seconds(r.times[len(r.times)-1]))
 	}
+	if b.against != "" {
+		for pair := range slices.Chunk(all, 2) {
+			rowOfTwoBuilds(name, &result{contender: pair[0]}, &result{contender: pair[1]}, measure, runs)
+		}
+		return
+	}
 	var ours, peers []*result
 	for _, c := range all {
 		r := &result{contender: c}
@@ -109,4 +116,18 @@ func (b *bench) row(name string, all []*contender, work func(*contender) time.Du
 		cells[at], cells[at+1] = seconds(r.median()), fmt.Sprintf("%.2fx", peers[0].median().Seconds()/r.median().Seconds())
 	}
 	fmt.Println("| " + strings.Join(cells, " | ") + " |")
+}
+
+// rowOfTwoBuilds lets the two take turns at going first.
+func rowOfTwoBuilds(name string, other, this *result, measure func(*result), runs int) {
+	order := []*result{other, this}
+	for range runs {
+		measure(order[0])
+		measure(order[1])
+		slices.Reverse(order)
+	}
+	cell := func(r *result) string {
+		return fmt.Sprintf("%s (%s to %s)", seconds(r.median()), seconds(slices.Min(r.times)), seconds(slices.Max(r.times)))
+	}
+	fmt.Printf("| %s | %s | %s | %s | %.2fx |\n", name, this.name, cell(other), cell(this), other.median().Seconds()/this.median().Seconds())
 }

@@ -16,15 +16,20 @@ func (b *bench) scale() {
 	fmt.Println("\nhipbuild's own processor time and peak memory, one run each:")
 	fmt.Println("\n| Sources | Cold | One edit | No-op |\n|---|---|---|---|")
 	for _, sources := range []int{2000, 20000} {
-		c := b.enter(wideProject(sources), withManifest)[0]
-		c.checkOut()
-		time.Sleep(settle)
-		cold := c.ownCost()
-		c.write(c.project.edited, c.project.files[c.project.edited]+"int added;\n")
-		edit := c.ownCost()
-		time.Sleep(settle)
-		c.build()
-		fmt.Printf("| %d | %s | %s | %s |\n", sources, cold, edit, c.ownCost())
+		for _, c := range b.enter(wideProject(sources), withManifest) {
+			c.checkOut()
+			time.Sleep(settle)
+			cold := c.ownCost()
+			c.write(c.project.edited, c.project.files[c.project.edited]+"int added;\n")
+			edit := c.ownCost()
+			time.Sleep(settle)
+			c.build()
+			label := fmt.Sprint(sources)
+			if c.hipbuild == b.against {
+				label += ", the other build"
+			}
+			fmt.Printf("| %s | %s | %s | %s |\n", label, cold, edit, c.ownCost())
+		}
 	}
 }
 
