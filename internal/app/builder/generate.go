@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
+	"github.com/hipbuild/hipbuild/internal/sys/process"
 	"github.com/hipbuild/hipbuild/planner"
 )
 
@@ -50,6 +51,9 @@ func (e *execution) generate(ctx context.Context, g *planner.Generator) error {
 		Salt:   append([]string{"generate"}, g.Outputs...),
 		Before: func(string) error { return e.setOutputsAside(g) },
 		Func:   func(_ context.Context, work string) error { return e.collectOutputs(g, work) },
+	}
+	if !g.Always {
+		action.Observe, action.Writes, action.ReadsEnvironment = process.Fully, g.Outputs, true
 	}
 	for i := range g.Outputs {
 		action.Outputs = append(action.Outputs, strconv.Itoa(i))

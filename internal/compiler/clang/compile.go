@@ -229,7 +229,6 @@ func (c *compilation) run(ctx context.Context) (map[string]runner.Artifact, erro
 		}
 	}
 	object := host.Files[c.plan.host.output()]
-	out[assembledFile] = host.Files[assembledFile]
 	switch {
 	case c.plan.form == bundled:
 		out[hostFile] = object

@@ -14,6 +14,7 @@ import (
 	"github.com/hipbuild/hipbuild/internal/binfmt/fatbin"
 	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
+	"github.com/hipbuild/hipbuild/internal/sys/process"
 )
 
 const imageName = "image"
@@ -40,7 +41,7 @@ func (l *linking) deviceLink(ctx context.Context, arch string) (image, error) {
 	if err != nil {
 		return image{}, err
 	}
-	a := &runner.Action{Label: l.label.With(runner.DeviceLink, arch, ""), Outputs: []string{imageName}}
+	a := &runner.Action{Label: l.label.With(runner.DeviceLink, arch, ""), Outputs: []string{imageName}, Observe: process.Fully}
 	made := image{arch: arch}
 	if l.form == bundled {
 		err = l.deviceLinkOld(a, jobs, &made)

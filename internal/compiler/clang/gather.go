@@ -44,7 +44,6 @@ func (l *linking) gatherOwn(ctx context.Context) error {
 		found := deviceInput{shown: in.shown, path: inWork(in.Name), archive: in.archive}
 		for _, p := range in.parts {
 			l.finished += max(0, p.files[bundleFile].Size)
-			l.assembled = append(l.assembled, p.files[assembledFile])
 			if p.form == embedded || p.form == bundled {
 				byArch := map[string]runner.Artifact{}
 				for name, file := range p.files {

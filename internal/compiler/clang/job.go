@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
+	"github.com/hipbuild/hipbuild/internal/sys/process"
 )
 
 // job is one command of the driver's list. Its temporary files lie in runner.Work.
@@ -177,7 +178,7 @@ func (d *Driver) jobAction(label runner.Label, j job, made map[string]runner.Art
 		}
 	}
 	if j.is(linkerWrapper) {
-		a.Tools = d.wrapperTools()
+		a.Tools, a.Observe = d.wrapperTools(), process.Fully
 	}
 	return a
 }

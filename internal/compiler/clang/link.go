@@ -12,6 +12,7 @@ import (
 	"github.com/hipbuild/hipbuild/internal/compiler/driver"
 	"github.com/hipbuild/hipbuild/internal/compiler/linkinputs"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
+	"github.com/hipbuild/hipbuild/internal/sys/process"
 )
 
 const (
@@ -34,8 +35,7 @@ type linking struct {
 	device    []deviceInput
 	form      form           // of the relocatable device code found
 	hostFiles []runner.Input // of own, as the host's linker gets them
-	assembled []runner.Artifact
-	finished  int64 // bytes of device code that is linked already
+	finished  int64          // bytes of device code that is linked already
 	result    runner.Result
 }
 
@@ -221,26 +221,10 @@ func (l *linking) hostLinkAction(ctx context.Context, host job) (*runner.Action,
 	const depfile = "link.d"
 	a := &runner.Action{
 		Label: l.label, Commands: [][]string{append(slices.Clone(host), "--dependency-file="+inWork(depfile))}, InProject: true,
-		Inputs: l.hostFiles, Outputs: []string{linkedName},
+		Inputs: l.hostFiles, Outputs: []string{linkedName}, Observe: process.Fully,
 		Discover: func(work string) (runner.Consulted, error) {
-			return linkinputs.Consulted(l.r, filepath.Join(work, depfile), host[1:])
+			return linkinputs.Listed(l.r, filepath.Join(work, depfile)), nil
 		},
-	}
-	if plugin := valueOf(host, "-plugin"); plugin != "" {
-		a.Tools = []string{plugin}
-	}
-	// The linker lists its inputs and scripts, and not the files that options name.
-	for _, arg := range host {
-		if strings.HasPrefix(arg, "-") && strings.Contains(arg, "=") && !hasPrefix(arg, "-soname=", "--soname=") {
-			a.Reads = append(a.Reads, l.mentionedFiles(job{"", arg})...)
-		} else if cmdline.Linker.First([]string{arg}).Is(cmdline.ResponseFile) {
-			a.Uncached = true
-		}
-	}
-	for _, list := range l.assembled {
-		if err := l.readsAssembled(ctx, a, list); err != nil {
-			return nil, err
-		}
 	}
 	return l.withResponseFile(a), nil
 }

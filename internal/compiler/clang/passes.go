@@ -2,6 +2,7 @@ package clang
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,19 +13,16 @@ import (
 	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/includes"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
-	"github.com/hipbuild/hipbuild/internal/sys/files"
+	"github.com/hipbuild/hipbuild/internal/sys/process"
 )
 
 const (
 	depfileName = "headers.d"
 	irName      = "front-end.bc"
-	// unknownFile stands in the list of assembled files for one whose name is computed.
-	unknownFile = ""
 )
 
-// sourceAction is the action of a cc1 job that parses the source. Besides the
-// job's output it leaves the list of files that inline assembly names, which
-// whoever turns its IR into machine code must depend on.
+// sourceAction is the action of a cc1 job that parses the source. Besides the job's
+// output it leaves assembledFile, which is empty unless inline assembly names a file.
 func (c *compilation) sourceAction(label runner.Label, s sourceJob, inputs []runner.Input) *runner.Action {
 	args := slices.Clone(s.job[:len(s.job)-1])
 	if at := slices.Index(args, "-main-file-name"); at >= 0 {
@@ -49,15 +47,16 @@ func (c *compilation) sourceAction(label runner.Label, s sourceJob, inputs []run
 		// It changes no result, and lies in the user's home: it would keep other users from this one.
 		ordering, _ := c.orderHeader()
 		read = slices.DeleteFunc(read, func(path string) bool { return path == ordering })
-		dirs := includes.SearchDirs(args)
-		assembled, complete := c.headers.Assembled(read, dirs)
-		if !complete {
-			assembled = append(assembled, unknownFile)
+		consulted, err := c.headers.Consulted(read, args)
+		consulted.Immaterial = []string{ordering}
+		var assembled []byte
+		if !consulted.Complete {
+			assembled = []byte("names a file")
 		}
-		if err := os.WriteFile(filepath.Join(work, assembledFile), files.EncodeFields(assembled), 0o666); err != nil {
-			return runner.Consulted{}, err
-		}
-		return c.headers.Consulted(read, args)
+		return consulted, errors.Join(err, os.WriteFile(filepath.Join(work, assembledFile), assembled, 0o666))
+	}
+	if label.Kind != runner.FrontEnd { // the depfile lacks what the assembler reads
+		a.Observe = process.WithoutLinks
 	}
 	a.Shortcut = func(ctx context.Context) (*runner.Action, error) { return c.precompiled(ctx, a, s) }
 	return a
@@ -69,22 +68,6 @@ func (c *compilation) parse(ctx context.Context, a *runner.Action) (runner.Resul
 	defer c.mu.Unlock()
 	c.parsed = append(c.parsed, result)
 	return result, err
-}
-
-// readsAssembled makes an action that generates code depend on what the IR's assembly names.
-func (d *Driver) readsAssembled(ctx context.Context, a *runner.Action, list runner.Artifact) error {
-	if list.Size <= 0 {
-		return nil
-	}
-	data, err := d.r.Read(ctx, list)
-	for _, path := range files.DecodeFields(data) {
-		if path == unknownFile {
-			a.Uncached = true
-		} else if d.r.Files().Exists(d.r.Abs(path)) {
-			a.Reads = append(a.Reads, path)
-		}
-	}
-	return err
 }
 
 func (c *compilation) devicePass(ctx context.Context, pass devicePass) error {
@@ -146,6 +129,9 @@ func (c *compilation) optimise(ctx context.Context, pass devicePass, back job, i
 
 func (c *compilation) backEndAction(arch, step string, back job, ir runner.Artifact) *runner.Action {
 	a := c.jobAction(c.Label.With(runner.BackEnd, arch, step), back, map[string]runner.Artifact{irName: ir})
+	// Macros can hide from the scanner that assembly names a file.
+	a.Observe = process.WithoutLinks
+	a.Discover = func(string) (runner.Consulted, error) { return runner.Consulted{Complete: true}, nil }
 	a.Weight = time.Duration(ir.Size) * time.Microsecond
 	return a
 }

@@ -1,17 +1,18 @@
 package hostcc
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/hipbuild/hipbuild/cache"
 	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/includes"
 	"github.com/hipbuild/hipbuild/internal/compiler/linkinputs"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
+	"github.com/hipbuild/hipbuild/internal/sys/process"
 )
 
 const depfileName = "host.d"
@@ -19,13 +20,18 @@ const depfileName = "host.d"
 // HideWork must come last, since the private folder may lie inside the build's and the last map wins.
 const HideWork = "-ffile-prefix-map=" + runner.Work + "=."
 
-func (h *Host) action(label runner.Label, command []string, c *Compiler) *runner.Action {
+func (h *Host) action(label runner.Label, command []string, c *Compiler, observe process.Observation) *runner.Action {
 	line := cmdline.GCC.Parse(command[1:])
+	if c.DebugInfo {
+		command = append(slices.Clip(command), "-g")
+	}
 	a := &runner.Action{
-		Label: label, InProject: true,
+		Label: label, InProject: true, Observe: observe, Vet: VetNative,
 		Salt:  append(h.FolderSalt(command), "host compiler "+c.Identity),
-		Reads: filesNamedBy(line),
 		Local: slices.ContainsFunc(line, cmdline.Arg.IsNative),
+	}
+	if c.Unobservable != "" {
+		a.Observe = process.Unobserved // a daemon that it starts may live on
 	}
 	if flag, found := line.Find(cmdline.Uncacheable); found {
 		h.r.Log().Info("running uncached", "action", label.ID(), "flag", flag.Joined())
@@ -41,7 +47,7 @@ func (h *Host) Compile(ctx context.Context, label runner.Label, command []string
 	if err != nil {
 		return nil, err
 	}
-	a := h.action(label, command, c)
+	a := h.action(label, command, c, process.WithoutLinks)
 	a.Commands = [][]string{slices.Concat(command, []string{HideWork, "-MD", "-MF", runner.Work + "/" + depfileName})}
 	a.Tools = c.CompileTools
 	a.Discover = func(work string) (runner.Consulted, error) {
@@ -78,30 +84,9 @@ func (h *Host) Consulted(work, depfile string, command []string, c *Compiler) (r
 	if err != nil {
 		return runner.Consulted{}, err
 	}
-	aliases := h.aliases(read, slices.Concat(includes.SearchDirs(command), c.SearchDirs))
-	return h.headers.Consulted(append(read, aliases...), command, c.SearchDirs...)
-}
-
-// aliases returns the paths by which GCC found headers that it lists by their
-// real, shorter path. A link such as /opt/lib/current may come to lead elsewhere.
-func (h *Host) aliases(read, searchDirs []string) (paths []string) {
-	for _, dir := range searchDirs {
-		known, ok := h.resolved.Load(dir)
-		if !ok {
-			resolved, _ := filepath.EvalSymlinks(h.r.Abs(dir))
-			known, _ = h.resolved.LoadOrStore(dir, resolved)
-		}
-		resolved := known.(string)
-		if resolved == "" || resolved == filepath.Clean(h.r.Abs(dir)) {
-			continue
-		}
-		for _, path := range read {
-			if name, inside := strings.CutPrefix(path, resolved+"/"); inside {
-				paths = append(paths, includes.Join(h.r.Abs(dir), name))
-			}
-		}
-	}
-	return paths
+	consulted, err := h.headers.Consulted(read, command, c.SearchDirs...)
+	consulted.Unrepeatable, consulted.Complete = cmp.Or(c.Unobservable, consulted.Unrepeatable), false
+	return consulted, err
 }
 
 // Link returns the action of a link command that runs in the project's folder.
@@ -111,17 +96,16 @@ func (h *Host) Link(ctx context.Context, label runner.Label, command []string) (
 	if err != nil {
 		return nil, err
 	}
-	a := h.action(label, command, c)
+	a := h.action(label, command, c, process.Fully)
 	a.Tools = c.LinkTools
 	a.Commands = [][]string{slices.Clone(command)}
-	if !c.LinkerDepfile {
-		h.r.Log().Info("running uncached: the linker cannot list what it reads", "action", label.ID())
-		a.Uncached = true
-		return a, nil
+	if c.LinkerDepfile {
+		a.Commands[0] = append(a.Commands[0], "-Xlinker", "--dependency-file="+runner.Work+"/"+depfileName)
 	}
-	a.Commands[0] = append(a.Commands[0], "-Xlinker", "--dependency-file="+runner.Work+"/"+depfileName)
 	a.Discover = func(work string) (runner.Consulted, error) {
-		return linkinputs.Consulted(h.r, filepath.Join(work, depfileName), slices.Concat(command[1:], c.LinkerArgs))
+		consulted := linkinputs.Listed(h.r, filepath.Join(work, depfileName))
+		consulted.Unrepeatable = c.Unobservable
+		return consulted, nil
 	}
 	return a, nil
 }

@@ -1,6 +1,7 @@
 package hostcc
 
 import (
+	"bytes"
 	"slices"
 	"strings"
 
@@ -13,15 +14,14 @@ func steeringFlags(line cmdline.Line) []string {
 	return slices.DeleteFunc(slices.Clone(line), func(a cmdline.Arg) bool { return !a.Is(cmdline.Steers) && !a.IsNative() }).Words()
 }
 
-// filesNamedBy lists files that a compiler reads and leaves out of its depfile.
-func filesNamedBy(line cmdline.Line) (paths []string) {
-	for _, a := range line.Unwrap(cmdline.ToCompiler).Unwrap(cmdline.ToLinker) {
-		// The compiler searches for a plugin or a specs file that has no folder.
-		if a.Is(cmdline.ResponseFile) && !strings.HasPrefix(a.Value, runner.Work) || a.Is(cmdline.ReadsFile) && strings.Contains(a.Value, "/") {
-			paths = append(paths, a.Value)
+// VetNative refuses to store what a response file, a script or the like may have tuned for this machine's CPU.
+func VetNative(text []byte) (unrepeatable string) {
+	for _, flag := range []string{"-march=native", "-mtune=native", "-mcpu=native"} {
+		if bytes.Contains(text, []byte(flag)) {
+			return flag + " in a file"
 		}
 	}
-	return paths
+	return ""
 }
 
 // PortableFlags keep the project's and the build's folder out of what is compiled.

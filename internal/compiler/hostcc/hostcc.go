@@ -23,6 +23,7 @@ import (
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 	"github.com/hipbuild/hipbuild/internal/sys/files"
 	"github.com/hipbuild/hipbuild/internal/sys/process"
+	"github.com/hipbuild/hipbuild/internal/sys/process/observe"
 )
 
 // Compiler is what a compiler says of itself under one set of flags.
@@ -35,6 +36,8 @@ type Compiler struct {
 	IsClang                 bool
 	LTOPlugin               string // for ar; empty for clang
 	LinkerDepfile           bool   // whether the linker knows --dependency-file
+	DebugInfo               bool   // whether a wrapper asks for it
+	Unobservable            string // why its results cannot be stored, if so
 }
 
 // Host serves one build. It is safe for concurrent use.
@@ -42,7 +45,6 @@ type Host struct {
 	r         *runner.Runner
 	headers   *includes.Tracker
 	described sync.Map // of func() (*Compiler, error)
-	resolved  sync.Map // a folder of headers to its real path
 }
 
 // New returns a Host that runs its actions in r.
@@ -60,7 +62,7 @@ func (h *Host) Describe(ctx context.Context, command []string) (*Compiler, error
 			key = append(key, h.r.Root()) // a path may be relative
 		}
 		return files.Remember(h.r.Files(), key, func(v *files.View) (*Compiler, error) {
-			return prober{ctx, v, probe, h.r.Root()}.describe()
+			return (&prober{ctx: ctx, view: v, command: probe, dir: h.r.Root()}).describe()
 		})
 	}))
 	return describe.(func() (*Compiler, error))()
@@ -71,25 +73,30 @@ type prober struct {
 	view    *files.View
 	command []string
 	dir     string
+	seen    observe.Report
 }
 
-func (p prober) ask(args ...string) (string, error) {
+func (p *prober) ask(args ...string) (string, error) {
 	var output bytes.Buffer
 	command := slices.Concat(p.command, args)
-	outcome, err := process.Run(p.ctx, process.Command{
+	run := p.view.Run
+	if p.seen.Incomplete != "" {
+		run = process.Run
+	}
+	outcome, err := run(p.ctx, process.Command{
 		Args: command, Dir: p.dir, Env: append(os.Environ(), "LC_ALL=C", "PWD="+p.dir), Stdout: &output, Stderr: &output,
 	})
-	if err == nil && outcome.ExitCode != 0 {
+	if p.seen.Add(outcome.Seen); err == nil && outcome.ExitCode != 0 {
 		err = fmt.Errorf("%s failed:\n%s", strings.Join(command, " "), bytes.TrimSpace(output.Bytes()))
 	}
 	return output.String(), err
 }
 
-func (p prober) describe() (*Compiler, error) {
+func (p *prober) describe() (*Compiler, error) {
 	p.view.EnvironmentDigest() // a wrapper may read any variable
 	line := cmdline.GCC.Parse(p.command[1:])
 	if slices.ContainsFunc(line, cmdline.Arg.IsNative) {
-		_, _ = p.view.ReadFile("/proc/sys/kernel/hostname") // the answer holds for this machine alone
+		p.view.Hostname() // the answer holds for this machine alone
 	}
 	compile, err := p.ask("-v", "-E", "-P", "-x", "c++", os.DevNull)
 	if err != nil {
@@ -101,10 +108,18 @@ func (p prober) describe() (*Compiler, error) {
 		return nil, err
 	}
 	c := &Compiler{SearchDirs: searchDirs(compile), LinkerArgs: linkerArgs(link), IsClang: strings.Contains(compile, "clang version")}
+	identity := compile + link
+	behind, called := p.existing(programsBehind(compile)...), p.existing(p.command[0])
+	if len(called) == 1 && !slices.ContainsFunc(behind, func(path string) bool { return p.view.Inode(path) == p.view.Inode(called[0]) }) {
+		identity += p.describeWrapper(c, called[0])
+	}
+	if p.seen.Incomplete != observe.Forbidden { // each action finds that out for itself
+		c.Unobservable = p.seen.Incomplete
+	}
 	// clang names the current folder in its jobs.
-	c.Identity = cache.Sum([]byte(strings.ReplaceAll(compile+link, "-dir="+p.dir, ""))).String()
+	c.Identity = cache.Sum([]byte(strings.ReplaceAll(identity, "-dir="+p.dir, "") + c.Unobservable)).String()
 
-	drivers := p.existing(append(programsBehind(compile), p.command[0])...)
+	drivers := p.existing(append(behind, called...)...)
 	linker := "ld"
 	if name := line.Last("-fuse-ld=").Value; name != "" {
 		linker += "." + name
@@ -120,7 +135,7 @@ func (p prober) describe() (*Compiler, error) {
 	return c, p.ctx.Err()
 }
 
-func (p prober) programs(names ...string) (paths []string) {
+func (p *prober) programs(names ...string) (paths []string) {
 	for _, name := range names {
 		if answer, err := p.ask("-print-prog-name=" + name); err == nil {
 			paths = append(paths, p.existing(strings.TrimSpace(answer))...)
@@ -129,7 +144,7 @@ func (p prober) programs(names ...string) (paths []string) {
 	return paths
 }
 
-func (p prober) existing(names ...string) (paths []string) {
+func (p *prober) existing(names ...string) (paths []string) {
 	for _, path := range names {
 		if !strings.Contains(path, "/") {
 			path, _ = p.view.LookPath(path)

@@ -14,11 +14,6 @@ func TestFlagsThatSteerTheCompilerAreProbed(t *testing.T) {
 	assert.Equal(t, strings.Fields("-march=native --sysroot /s -B/b -fuse-ld=gold"), steeringFlags(cmdline.GCC.Parse(args)))
 }
 
-func TestFilesOutsideTheDepfileAreNamed(t *testing.T) {
-	args := strings.Fields("@flags.rsp @@BUILD@/more.rsp @WORK@/a.o @@WORK@/objects.rsp @BUILD@/a.c -fplugin=./p.so -specs=nano.specs")
-	assert.Equal(t, strings.Fields("flags.rsp @BUILD@/more.rsp ./p.so"), filesNamedBy(cmdline.GCC.Parse(args)))
-}
-
 func TestFoldersThatDoNotExistYetAreSearched(t *testing.T) {
 	verbose := "ignoring nonexistent directory \"/new\"\n#include <...> search starts here:\n /usr/include\nEnd of search list.\n other\n"
 	assert.Equal(t, []string{"/new", "/usr/include"}, searchDirs(verbose))

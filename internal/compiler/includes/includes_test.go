@@ -52,7 +52,7 @@ func TestScanNoticesWhatItCannotName(t *testing.T) {
 	assert.True(t, scan([]byte("#define HAS __has_include\n")).testsByMacro)
 	assert.Equal(t, "__DATE__", scan([]byte("puts(__DATE__);")).usesClock)
 	assert.Equal(t, []string{"blob"}, scan([]byte(`asm("x:\n.incbin \"blob\""); list.include("no");`)).assembled)
-	assert.Equal(t, AssemblesUnknownFile, scan([]byte(`asm(".incbin \"" FILE "\"");`)).unrepeatable)
+	assert.True(t, scan([]byte(`asm(".incbin \"" FILE "\"");`)).assemblesByMacro)
 }
 
 func TestSearchDirsTakesJoinedAndSeparateValues(t *testing.T) {
@@ -66,7 +66,7 @@ func TestForcedKnowsEverySpelling(t *testing.T) {
 
 func TestFactsSurviveTheMemo(t *testing.T) {
 	all := scan([]byte("#include <a.h>\n#include \"\xff.h\"\n#include NAME\n#define HAS __has_include\n#define B <b.h> \"c.h\"\n" +
-		`__DATE__ __TIMESTAMP__ asm(".incbin \"blob\"");`))
+		`__DATE__ __TIMESTAMP__ asm(".incbin \"blob\""); asm(".incbin " FILE);`))
 	for field, value := range reflect.ValueOf(*all).Fields() {
 		require.False(t, value.IsZero(), "the sample lacks %s", field.Name)
 	}

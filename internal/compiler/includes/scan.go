@@ -86,10 +86,7 @@ func (f *facts) scanAssembly(text, directive string) {
 		if match := asmFile().FindStringSubmatch(after); match != nil {
 			f.assembled = append(f.assembled, strings.Clone(match[1]))
 		} else if directive == ".incbin" {
-			f.unrepeatable = AssemblesUnknownFile
+			f.assemblesByMacro = true
 		}
 	}
 }
-
-// AssemblesUnknownFile is the reason for not storing a compile whose .incbin has a computed name.
-const AssemblesUnknownFile = ".incbin of a computed name"

@@ -74,14 +74,15 @@ func (t *Tracker) scan(path string) (*facts, error) {
 }
 
 // Consulted takes the files that a compile in the project's folder read, its
-// command, and the folders that it searched without being told to.
+// command, and the folders that it searched without being told to. The answer is
+// complete, as far as the preprocessor goes, unless inline assembly names a file.
 func (t *Tracker) Consulted(read, command []string, builtIn ...string) (runner.Consulted, error) {
 	loaded, err := t.load(read)
 	if err != nil {
 		// A header vanished after the compiler read it. The object is good, but of no known state.
 		return runner.Consulted{Unrepeatable: "a file changed during the run"}, nil //nolint:nilerr // see above
 	}
-	var consulted runner.Consulted
+	consulted := runner.Consulted{Complete: true}
 	s := search{}
 	for _, dir := range append(SearchDirs(command), builtIn...) {
 		s.dirs = append(s.dirs, t.runner.Portable(normalDir(dir)))
@@ -93,6 +94,7 @@ func (t *Tracker) Consulted(read, command []string, builtIn ...string) (runner.C
 			s.dirs = append(s.dirs, DirOf(f.path)) // a macro may stand for any quoted name
 		}
 		consulted.Unrepeatable = cmp.Or(consulted.Unrepeatable, f.unrepeatable)
+		consulted.Complete = consulted.Complete && len(f.assembled) == 0 && !f.assemblesByMacro
 		if f.usesClock != "" && t.runner.Files().Getenv("SOURCE_DATE_EPOCH") == "" {
 			consulted.Unrepeatable = cmp.Or(consulted.Unrepeatable, f.usesClock)
 		}
@@ -104,15 +106,10 @@ func (t *Tracker) Consulted(read, command []string, builtIn ...string) (runner.C
 	}
 	s.dirs = slices.Compact(slices.Sorted(slices.Values(s.dirs)))
 
-	own := s.setOf(project)
+	own := t.withAliases(s.setOf(project), loaded)
 	for _, name := range Forced(command) {
 		if !strings.HasPrefix(name, runner.Work) {
 			own.Searched = append(own.Searched, t.runner.Portable(name)) // the current folder is searched first
-		}
-	}
-	for _, path := range assembledCandidates(loaded, s.dirs) {
-		if own.Searched = append(own.Searched, path); t.runner.Files().Exists(t.runner.Abs(path)) {
-			own.Read = append(own.Read, path)
 		}
 	}
 	consulted.Sets = []runner.Set{own}
@@ -120,26 +117,6 @@ func (t *Tracker) Consulted(read, command []string, builtIn ...string) (runner.C
 		consulted.Stored = []runner.SetID{t.sharedSet(s, system)}
 	}
 	return consulted, nil
-}
-
-// Assembled returns the places of the files that the sources' inline assembly
-// names, and whether that is all of them. Whoever turns their IR into machine
-// code later reads these files again.
-func (t *Tracker) Assembled(read, searchDirs []string) (paths []string, complete bool) {
-	loaded, err := t.load(read)
-	unknown := slices.ContainsFunc(loaded, func(f file) bool { return f.unrepeatable == AssemblesUnknownFile })
-	return assembledCandidates(loaded, searchDirs), err == nil && !unknown
-}
-
-func assembledCandidates(loaded []file, dirs []string) (paths []string) {
-	for _, f := range loaded {
-		for _, name := range f.assembled {
-			for _, dir := range append([]string{"."}, dirs...) {
-				paths = append(paths, Join(dir, name))
-			}
-		}
-	}
-	return paths
 }
 
 // Shadow returns a file in one of the other folders that a compile, which read
@@ -170,9 +147,24 @@ func (t *Tracker) sharedSet(s search, system []file) runner.SetID {
 	key := cache.Sum(files.EncodeFields(fields))
 	id, ok := t.shared.Load(key)
 	if !ok {
-		id, _ = t.shared.LoadOrStore(key, t.runner.StoreSet(s.setOf(system)))
+		id, _ = t.shared.LoadOrStore(key, t.runner.StoreSet(t.withAliases(s.setOf(system), system)))
 	}
 	return id.(runner.SetID)
+}
+
+// withAliases counts a searched path as read if it leads to a file that was. GCC
+// lists a header by its real path, and a link to it may come to lead elsewhere.
+func (t *Tracker) withAliases(set runner.Set, read []file) runner.Set {
+	view, inodes := t.runner.Files(), map[uint64]bool{}
+	for _, f := range read {
+		inodes[view.Inode(t.runner.Abs(f.path))] = f.path != commandLine
+	}
+	for _, path := range set.Searched {
+		if abs := t.runner.Abs(path); view.Exists(abs) && inodes[view.Inode(abs)] && view.Link(abs) != "" {
+			set.Opened = append(set.Opened, path)
+		}
+	}
+	return set
 }
 
 type search struct {

@@ -1,11 +1,9 @@
-// Package linkinputs works out what a link depended on: the libraries and
-// scripts that it read, and the places where a new one would take their place.
+// Package linkinputs names, finds and lists the libraries of a link.
 package linkinputs
 
 import (
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
@@ -13,47 +11,17 @@ import (
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 )
 
-// Consulted reads the file that the linker wrote for --dependency-file, which
-// must lie in the action's private folder: files there are inputs, and left out.
-// The link ran in the project's folder, with args.
-func Consulted(r *runner.Runner, depfile string, args []string) (runner.Consulted, error) {
-	data, err := os.ReadFile(depfile)
-	if err != nil {
-		return runner.Consulted{}, err
-	}
-	dirs, names := Searches(args)
-	var candidates []string
-	for _, name := range names {
-		candidates = append(candidates, FileNames(name)...)
-	}
-	read := prerequisites(r, string(data))
-	if len(read) == 0 {
-		return runner.Consulted{Unrepeatable: "the linker did not list what it read"}, nil
-	}
+// Listed returns the inputs that the linker named for --dependency-file, in its action's private
+// folder, less those in that folder. They are not all that it read: the action must be observed too.
+func Listed(r *runner.Runner, depfile string) runner.Consulted {
+	data, _ := os.ReadFile(depfile)
 	var set runner.Set
-	for _, path := range read {
-		if strings.HasPrefix(path, filepath.Dir(depfile)+"/") {
-			continue
-		}
-		set.Read = append(set.Read, r.Portable(path))
-		members, err := thinMembers(r, path)
-		if err != nil {
-			return runner.Consulted{Unrepeatable: "an unreadable thin archive"}, nil //nolint:nilerr // the link itself is good
-		}
-		set.Read = append(set.Read, members...)
-		// A linker script may have asked for it, by its name or by -l.
-		base := filepath.Base(path)
-		if candidates = append(candidates, base); strings.HasSuffix(base, ".a") || strings.HasSuffix(base, ".so") {
-			stem := strings.TrimSuffix(base, filepath.Ext(base))
-			candidates = append(candidates, stem+".so", stem+".a")
+	for _, path := range prerequisites(r, string(data)) {
+		if !strings.HasPrefix(path, filepath.Dir(depfile)+"/") {
+			set.Read = append(set.Read, r.Portable(path))
 		}
 	}
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(candidates))) {
-		for _, dir := range dirs {
-			set.Searched = append(set.Searched, r.Portable(includes.Join(dir, name)))
-		}
-	}
-	return runner.Consulted{Sets: []runner.Set{set}}, nil
+	return runner.Consulted{Sets: []runner.Set{set}}
 }
 
 // prerequisites reads the empty rules after the first one. Only there do all

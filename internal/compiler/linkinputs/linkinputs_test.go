@@ -21,9 +21,9 @@ func consultedBy(t *testing.T, text string) (consulted runner.Consulted) {
 	store, err := cache.Open(cache.Options{Dir: t.TempDir()})
 	require.NoError(t, err)
 	defer store.Close()
-	_, err = runner.Do(t.Context(), runner.Options{Root: root, Cache: store, Files: files.Open("")}, func(_ context.Context, r *runner.Runner) (err error) {
-		consulted, err = Consulted(r, depfile, nil)
-		return err
+	_, err = runner.Do(t.Context(), runner.Options{Root: root, Cache: store, Files: files.Open("")}, func(_ context.Context, r *runner.Runner) error {
+		consulted = Listed(r, depfile)
+		return nil
 	})
 	require.NoError(t, err)
 	return consulted
@@ -37,8 +37,4 @@ func TestEveryLinkersListIsRead(t *testing.T) {
 	} {
 		assert.Equal(t, []runner.Set{{Read: []string{"a.o", "my lib.a"}}}, consultedBy(t, text).Sets, linker)
 	}
-}
-
-func TestLinkWithAListOfUnknownFormIsNotStored(t *testing.T) {
-	assert.NotEmpty(t, consultedBy(t, "out: a.o\n").Unrepeatable)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/linkinputs"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
+	"github.com/hipbuild/hipbuild/internal/sys/process"
 )
 
 // anyInput stands for pipeline.code on the command line of a device link.
@@ -18,7 +19,7 @@ const anyInput = "hipbuild_inputs.o"
 
 // linkDevice returns the action of one arch's nvlink, with views in place of its inputs.
 func (s *Splitter) linkDevice(ctx context.Context, p *pipeline, st *step, args []string) (*runner.Action, error) {
-	a := &runner.Action{Label: p.labelOf(st)}
+	a := &runner.Action{Label: p.labelOf(st), Observe: process.Fully}
 	if dir := valueOf(args, "-nvvmpath"); dir != "" {
 		a.Reads = s.libnvvm(dir)
 	}

@@ -9,7 +9,9 @@ import (
 
 	"github.com/hipbuild/hipbuild/cache"
 	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
+	"github.com/hipbuild/hipbuild/internal/compiler/hostcc"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
+	"github.com/hipbuild/hipbuild/internal/sys/process"
 )
 
 // nvcc is asked about a made-up source in made-up folders, so that one answer
@@ -42,7 +44,7 @@ func (s *Splitter) askNVCC(ctx context.Context, label runner.Label, inv *invocat
 	}
 	view := s.r.Files()
 	a := &runner.Action{
-		Label: label, InProject: true,
+		Label: label, InProject: true, Observe: process.WithoutLinks, Vet: hostcc.VetNative,
 		Tools: slices.Clone(host.CompileTools),
 		Salt:  []string{"host compiler " + host.Identity},
 	}
@@ -50,6 +52,9 @@ func (s *Splitter) askNVCC(ctx context.Context, label runner.Label, inv *invocat
 		if value := view.Getenv(name); value != "" {
 			a.Salt = append(a.Salt, name+"="+value)
 		}
+	}
+	if called, _ := view.LookPath(inv.program); view.Inode(called) != view.Inode(filepath.Join(s.tc.BinDir, "nvcc")) {
+		a.Salt = append(a.Salt, "environment "+view.EnvironmentDigest())
 	}
 	// The program that is called may be a script in front of these.
 	for _, name := range []string{"nvcc", "nvcc.profile"} {

@@ -12,6 +12,7 @@ import (
 	"github.com/hipbuild/hipbuild/internal/binfmt/fatbin"
 	"github.com/hipbuild/hipbuild/internal/compiler/driver"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
+	"github.com/hipbuild/hipbuild/internal/sys/process"
 )
 
 // Seal makes an archive of one object: the target's own objects, their linked
@@ -78,7 +79,7 @@ func (d *Driver) merge(ctx context.Context, label runner.Label, l driver.Link, o
 	}
 	runtime := d.tc.LibDir + "/libcudadevrt.a"
 	return d.r.Run(ctx, &runner.Action{
-		Label: label, InProject: true,
+		Label: label, InProject: true, Observe: process.Fully,
 		Before: writeList,
 		Commands: [][]string{
 			slices.Concat(linker, first, []string{"-o", second[0]}),

@@ -96,7 +96,7 @@ func (s *Splitter) action(ctx context.Context, p *pipeline, st *step, inputs []r
 	case preprocess:
 		a, err = s.preprocess(ctx, p, st, args)
 	case hostCompile:
-		if a, err = s.compileHost(ctx, label, args, inputs, p.preprocessed(st)); err == nil {
+		if a, err = s.host.Compile(ctx, label, args); err == nil {
 			a.Shortcut = func(context.Context) (*runner.Action, error) {
 				start, err := p.precompiled()
 				return start.shortcut(a), err
@@ -206,27 +206,6 @@ func markerName(line []byte) (name int, isMarker bool) {
 		return 0, false
 	}
 	return bytes.IndexByte(line, '"') + 1, true
-}
-
-// compileHost compiles what cudafe++ generated, or the stub that registers linked device code.
-func (s *Splitter) compileHost(ctx context.Context, label runner.Label, args []string, inputs []runner.Input, pass runner.Result,
-) (*runner.Action, error) {
-	a, err := s.host.Compile(ctx, label, args)
-	if err != nil {
-		return nil, err
-	}
-	// Preprocessing found the files of an .incbin, but its output does not change with them.
-	discover := a.Discover
-	a.Discover = func(work string) (runner.Consulted, error) {
-		consulted, err := discover(work)
-		for _, input := range inputs {
-			if text, _ := os.ReadFile(filepath.Join(work, input.Name)); filepath.Ext(input.Name) == ".cpp" && includesBinary(text) {
-				consulted.Stored = append(consulted.Stored, pass.Sets...)
-			}
-		}
-		return consulted, err
-	}
-	return a, nil
 }
 
 func includesBinary(text []byte) bool {

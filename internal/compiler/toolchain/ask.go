@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -13,6 +12,7 @@ import (
 	"time"
 
 	"github.com/hipbuild/hipbuild/internal/sys/files"
+	"github.com/hipbuild/hipbuild/internal/sys/process"
 )
 
 // answerTimeout allows for a cold start from a cluster's shared file system.
@@ -20,21 +20,35 @@ const answerTimeout = 2 * time.Minute
 
 // ask runs a compiler and returns all that it printed.
 func ask(ctx context.Context, program string, args ...string) (string, error) {
+	return askBy(ctx, process.Run, program, args)
+}
+
+// askAndDepend is ask for an answer that is remembered. That of a script depends on all that it consults.
+func askAndDepend(ctx context.Context, v *files.View, program string, args ...string) (string, error) {
+	if v.Text(program) == nil {
+		return ask(ctx, program, args...)
+	}
+	v.EnvironmentDigest()
+	return askBy(ctx, v.Run, program, args)
+}
+
+func askBy(ctx context.Context, run func(context.Context, process.Command) (process.Outcome, error), program string, args []string) (string, error) {
 	limited, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	cmd := exec.CommandContext(limited, program, args...)
-	cmd.Env = append(os.Environ(), "LC_ALL=C")
-	cmd.WaitDelay = time.Second
-	out, err := cmd.CombinedOutput()
+	var out strings.Builder
+	outcome, err := run(limited, process.Command{Args: append([]string{program}, args...), Env: append(os.Environ(), "LC_ALL=C"), Stdout: &out, Stderr: &out})
+	if err == nil && outcome.ExitCode != 0 {
+		err = fmt.Errorf("exit status %d", outcome.ExitCode)
+	}
 	switch {
 	case err == nil:
-		return string(out), nil
+		return out.String(), nil
 	case ctx.Err() != nil:
 		return "", ctx.Err()
 	case errors.Is(limited.Err(), context.DeadlineExceeded):
 		return "", fmt.Errorf("%s gave no answer in %s", program, answerTimeout)
 	}
-	return "", errors.New(strings.TrimSpace(fmt.Sprintf("%s %s: %v\n%s", program, strings.Join(args, " "), err, out)))
+	return "", errors.New(strings.TrimSpace(fmt.Sprintf("%s %s: %v\n%s", program, strings.Join(args, " "), err, &out)))
 }
 
 // dependOnProgram ties a remembered answer to a program, and to the variables
@@ -108,7 +122,7 @@ func Describe(ctx context.Context, v *files.View, compiler string) (*AMD, *NVIDI
 	}
 	a, err := files.Remember(v, []string{"compiler", path}, func(v *files.View) (answer, error) {
 		dependOnProgram(v, path)
-		banner, err := ask(ctx, path, "--version")
+		banner, err := askAndDepend(ctx, v, path, "--version")
 		switch {
 		case err != nil:
 			return answer{}, err

@@ -21,7 +21,7 @@ type clang struct {
 func describeClang(ctx context.Context, v *files.View, path string) (clang, error) {
 	return files.Remember(v, []string{"clang", path}, func(v *files.View) (clang, error) {
 		dependOnProgram(v, path)
-		jobs, err := ask(ctx, path, "-###", "-v", "-x", "hip", "--offload-arch=gfx906", "-nogpulib", "-nogpuinc", "-c", os.DevNull)
+		jobs, err := askAndDepend(ctx, v, path, "-###", "-v", "-x", "hip", "--offload-arch=gfx906", "-nogpulib", "-nogpuinc", "-c", os.DevNull)
 		if err != nil {
 			return clang{}, fmt.Errorf("%s is not a clang that compiles HIP: %w", path, err)
 		}
@@ -44,7 +44,7 @@ func describeClang(ctx context.Context, v *files.View, path string) (clang, erro
 		}
 
 		// A clang built without the AMDGPU back end fails here, and so knows no arch.
-		cpus, _ := ask(ctx, program, "--target=amdgcn-amd-amdhsa", "-nogpulib", "--print-supported-cpus")
+		cpus, _ := askAndDepend(ctx, v, program, "--target=amdgcn-amd-amdhsa", "-nogpulib", "--print-supported-cpus")
 		c.Archs = regexp.MustCompile(`\bgfx[0-9][0-9a-z-]*`).FindAllString(cpus, -1)
 
 		// AMD's builds bring their translator, from ROCm 6.4; upstream has a back end from 22.

@@ -96,7 +96,7 @@ func describeNVCC(ctx context.Context, v *files.View, path, host string) (*NVIDI
 	return files.Remember(v, []string{"nvcc", path, host}, func(v *files.View) (*NVIDIA, error) {
 		dependOnProgram(v, path)
 		n := &NVIDIA{Compiler: path, HostCompiler: host}
-		banner, err := ask(ctx, path, "--version")
+		banner, err := askAndDepend(ctx, v, path, "--version")
 		if err != nil {
 			return nil, err
 		}
@@ -104,7 +104,7 @@ func describeNVCC(ctx context.Context, v *files.View, path, host string) (*NVIDI
 			return nil, fmt.Errorf("%s is not nvcc: --version names no CUDA release", path)
 		}
 		n.Major, n.Minor = versionPart(n.Version, 0), versionPart(n.Version, 1)
-		codes, err := ask(ctx, path, "--list-gpu-code")
+		codes, err := askAndDepend(ctx, v, path, "--list-gpu-code")
 		if err != nil {
 			return nil, err
 		}
@@ -116,7 +116,7 @@ func describeNVCC(ctx context.Context, v *files.View, path, host string) (*NVIDI
 		} else if n.HostCompiler = defaultHostCompiler(v); n.HostCompiler == "" {
 			return nil, absent(InstallPackages("GCC's C++ compiler", "g++"), "%s has no host compiler", path)
 		}
-		profile, err := ask(ctx, path, dryRun...)
+		profile, err := askAndDepend(ctx, v, path, dryRun...)
 		if err != nil {
 			return nil, err
 		}

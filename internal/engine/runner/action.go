@@ -14,6 +14,7 @@ import (
 
 	"github.com/hipbuild/hipbuild/cache"
 	"github.com/hipbuild/hipbuild/internal/sys/files"
+	"github.com/hipbuild/hipbuild/internal/sys/process"
 )
 
 // Commands and paths name folders by these marks, so that no key depends on
@@ -85,7 +86,7 @@ type Input struct {
 
 // Action is one cacheable piece of work. Its key is made of Commands, the
 // content of their programs and of Tools (with their shared libraries), Env,
-// Salt, Inputs, Reads, Outputs and what Discover reports.
+// Salt, Inputs, Reads, Outputs, what Discover reports and what Observe sees.
 type Action struct {
 	Label
 
@@ -105,8 +106,10 @@ type Action struct {
 	Tools []string // programs that the commands start in turn
 	// Env is added to the environment: "K=V", or "K" to unset. PATH and TMPDIR
 	// are left out of the key; variables known to steer compilers are always in it.
-	Env  []string
-	Salt []string
+	Env []string
+	// ReadsEnvironment puts all variables in the key. The commands are not given those of the terminal's session.
+	ReadsEnvironment bool
+	Salt             []string
 
 	Inputs  []Input
 	Reads   []string // files on disk that are known beforehand
@@ -114,6 +117,14 @@ type Action struct {
 
 	// Discover reports, after a successful run, what else the commands consulted.
 	Discover func(work string) (Consulted, error)
+
+	// Observe adds all that the commands and their children are seen to consult. Where that
+	// cannot be seen, the result is not stored. The next two go with it.
+	Observe process.Observation
+	// Writes are the outputs that the commands leave outside the private folder.
+	Writes []string
+	// Vet sees each text file that only observation found, and may say why the result must not be stored.
+	Vet func(text []byte) (unrepeatable string)
 
 	// Shortcut is asked on a miss for a faster way to an equivalent result. Only Commands,
 	// Inputs, Discover, Prelude and Func of its answer count, the last ahead of this action's own. The
@@ -144,6 +155,10 @@ type Consulted struct {
 	Unrepeatable string
 	// Stored are sets that another action reported, to be taken over as they are.
 	Stored []SetID
+	// Complete says that this is known to be all, so it serves where nothing can be observed.
+	Complete bool
+	// Immaterial are files that the commands are seen to read, and that change no result.
+	Immaterial []string
 }
 
 // Set lists paths: absolute, relative to the project, or starting with a mark.
@@ -151,6 +166,13 @@ type Set struct {
 	Read     []string // their content matters
 	Searched []string // only whether they exist
 	Listed   []string // folders whose names matter
+
+	// Observation alone finds these.
+	Opened   []string // as Read, but no input of the user's: a script, a linker's library
+	Links    []string // symbolic links whose target matters
+	Programs []string // names that were looked for along PATH
+	Unlisted []string // that do not count in Listed
+	Spelled  []string // marks of the folders whose own path matters
 }
 
 // Result is what an action or a group made.

@@ -16,6 +16,7 @@ import (
 	"github.com/hipbuild/hipbuild/internal/engine/sched"
 	"github.com/hipbuild/hipbuild/internal/sys/files"
 	"github.com/hipbuild/hipbuild/internal/sys/process"
+	"github.com/hipbuild/hipbuild/internal/sys/process/observe"
 )
 
 // admit waits for a slot, and tries each way to the result in turn.
@@ -57,7 +58,10 @@ func (r *Runner) inSlot(ctx context.Context, c *call, ways []*Action, wish sched
 	}
 	defer func() { c.record.Duration = time.Since(c.record.Start) }()
 	for _, way := range ways {
-		err = r.execute(ctx, c, way, remote)
+		if err = r.execute(ctx, c, way, remote); c.seen.Hindered && errors.As(err, new(*Failure)) {
+			c.unobserved = true
+			err = r.execute(ctx, c, way, remote)
+		}
 		if failure := new(Failure); !errors.As(err, &failure) || failure.OutOfMemory {
 			break
 		}
@@ -108,7 +112,14 @@ func (r *Runner) execute(ctx context.Context, c *call, way *Action, remote bool)
 			return fmt.Errorf("%s of %s: %w", c.Kind, c.Subject, err)
 		}
 	}
-	c.result = Result{Output: c.record.Output, Sets: sortedSetIDs(append(r.storeSets(consulted.Sets), consulted.Stored...))}
+	var sideFiles Set
+	if c.observation() != process.Unobserved || c.unobserved {
+		if sideFiles, err = r.addObserved(ctx, c, work, &consulted, remote); err != nil {
+			return err
+		}
+	}
+	sets := r.storeSets(append(slices.Clip(consulted.Sets), sideFiles))
+	c.result = Result{Output: c.record.Output, Sets: sortedSetIDs(append(sets, consulted.Stored...))}
 	if remote {
 		if err := r.confirmRemote(ctx, c); err != nil {
 			return err
@@ -145,7 +156,7 @@ func (r *Runner) whyNotStore(ctx context.Context, c *call, consulted Consulted, 
 		return err.Error()
 	}
 	if path != "" {
-		r.options.Cache.Count("uncached: a file changed during the run")
+		r.options.Cache.Count("uncached: " + changedDuringRun)
 		return path + " changed during the run"
 	}
 	return ""
@@ -157,21 +168,28 @@ func (r *Runner) runCommands(ctx context.Context, c *call, way *Action, work str
 	words.WriteString(way.Prelude)
 	streams := map[bool][2]io.Writer{false: {&words, &words}, true: {&stdout, &stderr}}
 	job := process.Job{Work: work}
-	dir := map[bool]string{false: work, true: r.options.Root}[c.InProject]
-	if c.Dir != "" {
-		dir = c.Dir
-	}
+	dir := c.dirFor(work, r.options.Root)
 	// With TMPDIR inside the folder, a tool that is killed leaves nothing behind.
-	env := environment(replaceAll(marks, append([]string{"TMPDIR=" + Work, "PWD=" + dir}, c.Env...)))
+	changes := append([]string{"TMPDIR=" + Work, "PWD=" + dir}, c.Env...)
+	if c.Observe != process.Unobserved {
+		changes = append(changes, observe.NoPythonCaches)
+	}
+	if c.ReadsEnvironment {
+		changes = append(changes, files.SessionVariables()...)
+	}
+	env := environment(replaceAll(marks, changes))
 	for _, args := range way.Commands {
 		job.Commands = append(job.Commands, process.Command{
-			Args: replaceAll(marks, args), Dir: dir, Env: env,
+			Args: replaceAll(marks, args), Dir: dir, Env: env, Observe: c.observation(),
 			Stdout: streams[c.Stdout != ""][0], Stderr: streams[c.Stderr != ""][1],
 		})
 	}
 	outcome, last, err := r.runJob(ctx, c, job, remote)
 	if err != nil {
 		return err
+	}
+	if !c.unobserved {
+		c.seen = outcome.Seen
 	}
 	c.record.PeakMemory = max(c.record.PeakMemory, outcome.PeakMemory)
 	if outcome.ExitCode != 0 {

@@ -77,8 +77,16 @@ func (p part) describe() string {
 	switch p.kind {
 	case partFile, setRead, setSearched:
 		return p.name
+	case setLinks:
+		return "the link " + p.name
+	case setPrograms:
+		return "the program " + p.name
+	case setSpelled:
+		return "the place of " + p.name
 	case setListed:
 		return "the folder " + p.name
+	case partEnvironment:
+		return "the environment"
 	case partSelf:
 		return "hipbuild itself"
 	}

@@ -28,14 +28,15 @@ var steeringVariables = []string{
 type part struct{ kind, name, value string }
 
 const (
-	partCommand  = "argument"
-	partTool     = "tool"
-	partVariable = "variable"
-	partInput    = "input"
-	partFile     = "file"
-	partSetting  = "setting"
-	partOutput   = "output"
-	partSelf     = "hipbuild"
+	partCommand     = "argument"
+	partTool        = "tool"
+	partVariable    = "variable"
+	partEnvironment = "environment"
+	partInput       = "input"
+	partFile        = "file"
+	partSetting     = "setting"
+	partOutput      = "output"
+	partSelf        = "hipbuild"
 )
 
 // keyParts is all that is known of an action before it runs.
@@ -110,6 +111,9 @@ func (r *Runner) partsOf(a *Action) (keyParts, []Set, error) {
 		if name, _, _ := strings.Cut(variable, "="); name != "PATH" && name != "TMPDIR" {
 			b.add(partVariable, name, cache.Sum([]byte(variable)).String())
 		}
+	}
+	if a.ReadsEnvironment {
+		b.add(partEnvironment, "", r.view.EnvironmentDigest())
 	}
 	if a.Func != nil {
 		b.add(partSelf, "", r.self())

@@ -104,7 +104,7 @@ func notElsewhere(ctx context.Context, err error) error {
 func (r *Runner) digestsOf(sets []Set) map[string]cache.Digest {
 	digests := map[string]cache.Digest{}
 	for _, set := range sets {
-		for _, path := range set.Read {
+		for _, path := range slices.Concat(set.Read, set.Opened) {
 			digests[r.Abs(path)], _ = r.view.Digest(r.Abs(path))
 		}
 	}

@@ -1,12 +1,15 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
 	"slices"
 
 	"github.com/hipbuild/hipbuild/cache"
+	"github.com/hipbuild/hipbuild/internal/sys/process"
+	"github.com/hipbuild/hipbuild/internal/sys/process/observe"
 )
 
 // call is one action's way through the runner.
@@ -19,6 +22,23 @@ type call struct {
 	result Result
 	// unrepeatable is why the result was not stored.
 	unrepeatable string
+	seen         observe.Report // of the last way that ran
+	// unobserved is set once observation has got in a command's way.
+	unobserved bool
+}
+
+func (c *call) observation() process.Observation {
+	if c.Uncached || c.unobserved {
+		return process.Unobserved
+	}
+	return c.Observe
+}
+
+func (c *call) dirFor(work, root string) string {
+	if c.InProject {
+		work = root
+	}
+	return cmp.Or(c.Dir, work)
 }
 
 // Run returns the action's outputs, from the cache or by running it. Actions
@@ -35,7 +55,7 @@ func (r *Runner) Run(ctx context.Context, a *Action) (Result, error) {
 	}
 	mine := &call{
 		Action: a, parts: b, known: known,
-		request: request{key: b.key(), discovers: a.Discover != nil, outputs: a.Outputs},
+		request: request{key: b.key(), discovers: a.Discover != nil || a.Observe != process.Unobserved, outputs: a.Outputs},
 		record:  &Record{Label: a.Label, Commands: a.Commands, Deps: producers(a.Inputs)},
 	}
 	shareBy := mine.key

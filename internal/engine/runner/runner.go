@@ -15,6 +15,7 @@ import (
 	"github.com/hipbuild/hipbuild/internal/engine/sched"
 	"github.com/hipbuild/hipbuild/internal/sys/files"
 	"github.com/hipbuild/hipbuild/internal/sys/process"
+	"github.com/hipbuild/hipbuild/internal/sys/process/observe"
 )
 
 // Options configures one build. Root, Cache and Files are required.
@@ -76,6 +77,7 @@ type Runner struct {
 	sets     once[SetID, Set]
 	states   once[stateKey, cache.Blob]
 	stored   once[setKey, SetID]
+	setPaths once[SetID, map[string]observe.Use]
 	intact   once[cache.Blob, bool]
 	searches once[stateKey, *files.Searches]
 

@@ -3,6 +3,8 @@ package runner
 import (
 	"context"
 	"errors"
+	"maps"
+	"path/filepath"
 	"slices"
 
 	"github.com/hipbuild/hipbuild/cache"
@@ -16,18 +18,40 @@ const (
 	setRead     = "r"
 	setSearched = "p"
 	setListed   = "l"
+	setOpened   = "o"
+	setLinks    = "t"
+	setPrograms = "x"
+	setUnlisted = "u"
+	setSpelled  = "s"
 )
 
-func (s Set) isEmpty() bool { return len(s.Read)+len(s.Searched)+len(s.Listed) == 0 }
+// lists are the set's, by their stored tags.
+func (s *Set) lists() map[string]*[]string {
+	return map[string]*[]string{
+		setRead: &s.Read, setSearched: &s.Searched, setListed: &s.Listed, setOpened: &s.Opened,
+		setLinks: &s.Links, setPrograms: &s.Programs, setUnlisted: &s.Unlisted, setSpelled: &s.Spelled,
+	}
+}
 
-func (s Set) encode() []byte {
+func (s *Set) isEmpty() bool {
+	for _, list := range s.lists() {
+		if len(*list) > 0 {
+			return false
+		}
+	}
+	return true
+}
+
+func distinct(lists ...[]string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(lists...))))
+}
+
+func (s *Set) encode() []byte {
 	var fields []string
-	for _, list := range []struct {
-		tag   string
-		paths []string
-	}{{setRead, s.Read}, {setSearched, s.Searched}, {setListed, s.Listed}} {
-		for _, path := range slices.Compact(slices.Sorted(slices.Values(list.paths))) {
-			fields = append(fields, list.tag+path)
+	lists := s.lists()
+	for _, tag := range slices.Sorted(maps.Keys(lists)) {
+		for _, path := range distinct(*lists[tag]) {
+			fields = append(fields, tag+path)
 		}
 	}
 	return files.EncodeFields(fields)
@@ -35,7 +59,7 @@ func (s Set) encode() []byte {
 
 func decodeSet(data []byte) (Set, error) {
 	var s Set
-	lists := map[string]*[]string{setRead: &s.Read, setSearched: &s.Searched, setListed: &s.Listed}
+	lists := s.lists()
 	for _, field := range files.DecodeFields(data) {
 		list := lists[field[:min(1, len(field))]]
 		if list == nil {
@@ -125,26 +149,48 @@ func (r *Runner) state(ctx context.Context, id SetID, store bool) (cache.Blob, e
 
 // describe leaves out what is absent, which is most of what is searched.
 func (r *Runner) describe(s Set) (state keyParts) {
-	for _, path := range slices.Compact(slices.Sorted(slices.Values(s.Read))) {
+	for _, path := range distinct(s.Read, s.Opened) {
 		if digest, err := r.view.Digest(r.Abs(path)); err == nil {
 			state.add(setRead, path, string(digest[:]))
 		}
 	}
-	for _, path := range slices.Compact(slices.Sorted(slices.Values(s.Searched))) {
+	for _, path := range distinct(s.Searched) {
 		// A search passes over a folder that has a header's name.
 		if abs := r.Abs(path); r.view.Exists(abs) {
 			state.add(setSearched, path, map[bool]string{true: "folder", false: "file"}[r.view.IsDir(abs)])
 		}
 	}
-	for _, path := range slices.Compact(slices.Sorted(slices.Values(s.Listed))) {
-		state.add(setListed, path, cache.Sum(files.EncodeFields(r.view.List(r.Abs(path)))).String())
+	for _, path := range distinct(s.Listed) {
+		state.add(setListed, path, cache.Sum(files.EncodeFields(r.view.Names(r.Abs(path), r.namesIn(path, s.Unlisted)...))).String())
+	}
+	for _, path := range distinct(s.Links) {
+		state.add(setLinks, path, r.view.Link(r.Abs(path)))
+	}
+	for _, name := range distinct(s.Programs) {
+		if path, found := r.view.LookPath(name); found {
+			digest, _ := r.view.Digest(path)
+			state.add(setPrograms, name, string(digest[:]))
+		}
+	}
+	for _, mark := range distinct(s.Spelled) {
+		state.add(setSpelled, mark, r.Abs(mark))
 	}
 	return state
 }
 
+// namesIn returns the names of those paths that lie directly in a folder.
+func (r *Runner) namesIn(dir string, paths []string) (names []string) {
+	for _, path := range paths {
+		if abs := filepath.Clean(r.Abs(path)); filepath.Dir(abs) == filepath.Clean(r.Abs(dir)) {
+			names = append(names, filepath.Base(abs))
+		}
+	}
+	return distinct(names)
+}
+
 // changedSince names a path of the set that may have changed after the moment, or "".
 func (r *Runner) changedSince(s Set, searches *files.Searches, start files.Moment) string {
-	for _, path := range s.Read {
+	for _, path := range slices.Concat(s.Read, s.Opened) {
 		if !r.view.HeldSince(r.Abs(path), start) {
 			return path
 		}

@@ -26,6 +26,7 @@ const (
 type memo struct {
 	dir    string
 	shards sync.Map // shardKey to *shard
+	byStat sync.Map // a settled file's stat to its digest
 	wrote  atomic.Bool
 }
 

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -70,6 +71,10 @@ type node struct {
 	hashErr  error
 	hashedAt time.Time
 
+	linkOnce sync.Once
+	target   string
+	names    atomic.Pointer[[]string] // once Names has asked
+
 	mu   sync.Mutex
 	same stat // a later stat that is known to stand for the same content
 }
@@ -99,15 +104,30 @@ func (n *node) contentDigest(m *memo) (cache.Digest, error) {
 		}
 		if digest, known := m.recall(digestsKind, n.path, n.stat.encode()); known {
 			copy(n.digest[:], digest)
+			m.byStat.Store(n.stat, n.digest)
 			return
 		}
-		n.digest, n.hashErr = hashFile(n.path)
+		n.digest, n.hashErr = m.hash(n)
 		// Files of /proc and /sys change without their stat, and have no size.
 		if n.hashErr == nil && n.stat.size > 0 && n.stat.settledAt(n.seenAt) && statOf(n.path) == n.stat {
+			m.byStat.Store(n.stat, n.digest)
 			m.keep(digestsKind, n.path, n.stat.encode(), string(n.digest[:]))
 		}
 	})
 	return n.digest, n.hashErr
+}
+
+// hash reads a settled file once, by however many paths it is asked for.
+func (m *memo) hash(n *node) (cache.Digest, error) {
+	if digest, known := m.byStat.Load(n.stat); known {
+		return digest.(cache.Digest), nil
+	}
+	return hashFile(n.path)
+}
+
+func (n *node) linkTarget() string {
+	n.linkOnce.Do(func() { n.target, _ = os.Readlink(n.path) })
+	return n.target
 }
 
 // hasContentUnder reports whether a file whose stat has changed still has the content first seen.

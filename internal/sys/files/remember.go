@@ -3,7 +3,6 @@ package files
 import (
 	"encoding/json"
 	"os"
-	"slices"
 	"strings"
 	"sync"
 
@@ -15,6 +14,7 @@ const (
 	askContent     = "c"
 	askKind        = "k"
 	askNames       = "n"
+	askLink        = "l"
 	askStat        = "s"
 	askVariable    = "v"
 	askEnvironment = "e"
@@ -72,18 +72,6 @@ func variableAnswer(name string) string {
 	return kindAbsent
 }
 
-func environmentAnswer() string {
-	noise := []string{
-		"_=", "PWD=", "OLDPWD=", "SHLVL=", "TERM", "COLORTERM=", "NO_COLOR=", "COLUMNS=", "LINES=", "DISPLAY=", "TMUX", "SSH_",
-		"XDG_SESSION", "HIPBUILD_", "MAKEFLAGS=", "MAKELEVEL=", "MFLAGS=", "MAKE_TERM",
-	}
-	variables := slices.DeleteFunc(os.Environ(), func(variable string) bool {
-		return slices.ContainsFunc(noise, func(prefix string) bool { return strings.HasPrefix(variable, prefix) })
-	})
-	slices.Sort(variables)
-	return cache.Sum(EncodeFields(variables)).String()
-}
-
 func (v *View) answer(ask, subject string) string {
 	switch ask {
 	case askContent:
@@ -91,7 +79,10 @@ func (v *View) answer(ask, subject string) string {
 	case askKind:
 		return v.node(subject).stat.kind()
 	case askNames:
-		return listAnswer(listNames(subject))
+		dirAndExceptions := strings.Split(subject, "\x00")
+		return listAnswer(Except(listNames(dirAndExceptions[0]), dirAndExceptions[1:]))
+	case askLink:
+		return "to " + v.node(subject).linkTarget()
 	case askStat:
 		return statAnswer(v.node(subject))
 	case askVariable:

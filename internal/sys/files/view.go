@@ -120,6 +120,35 @@ func listNames(dir string) []string {
 	return names
 }
 
+// Names is List as this view first saw it. With exceptions, it leaves out those
+// names, and the temporary ones under which we write them.
+func (v *View) Names(dir string, except ...string) []string {
+	n := v.node(dir)
+	if n.names.Load() == nil {
+		n.names.CompareAndSwap(nil, new(listNames(dir)))
+	}
+	names := Except(*n.names.Load(), except)
+	v.note(askNames, strings.Join(append([]string{dir}, except...), "\x00"), listAnswer(names))
+	return names
+}
+
+// Except filters a folder's names as Names does.
+func Except(names, except []string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		return len(except) > 0 && (slices.Contains(except, name) || strings.Contains(name, ".hipbuild"))
+	})
+}
+
+// Link returns where a symbolic link leads, or "" for anything else.
+func (v *View) Link(path string) string {
+	target := v.node(path).linkTarget()
+	v.note(askLink, path, "to "+target)
+	return target
+}
+
+// Inode tells one file from another on this machine, and is 0 for none. Nothing comes to depend on it.
+func (v *View) Inode(path string) uint64 { return v.node(path).stat.inode }
+
 // Touch depends on a file by its stat alone: for files too big to hash for the purpose.
 func (v *View) Touch(path string) { v.note(askStat, path, statAnswer(v.node(path))) }
 
@@ -133,14 +162,6 @@ func (v *View) Getenv(name string) string {
 func (v *View) LookupEnv(name string) (string, bool) {
 	v.note(askVariable, name, variableAnswer(name))
 	return os.LookupEnv(name)
-}
-
-// EnvironmentDigest stands for the whole environment, less what shells and
-// terminals change all the time: for programs that may read any variable.
-func (v *View) EnvironmentDigest() string {
-	answer := environmentAnswer()
-	v.note(askEnvironment, "", answer)
-	return answer
 }
 
 // LookPath finds a program as a shell would, and returns its absolute path.
@@ -173,9 +194,18 @@ func (v *View) Forget(path string) {
 func (v *View) Refresh(path string) {
 	current := statOf(path)
 	known, ok := v.nodes.Load(path)
-	if ok && known.(*node).load().stat != current || !ok && current.exists() && v.missingFolder(path) != "" {
+	if ok && known.(*node).load().stat != current || !ok && current.exists() && (v.missingFolder(path) != "" || v.isUnlisted(path)) {
 		v.Forget(path)
 	}
+}
+
+func (v *View) isUnlisted(path string) bool {
+	folder, known := v.nodes.Load(parentOf(path))
+	if !known {
+		return false
+	}
+	names := folder.(*node).names.Load()
+	return names != nil && !slices.Contains(*names, filepath.Base(path))
 }
 
 // Generation changes with each Forget, for callers that keep answers of their own.

@@ -37,6 +37,8 @@ func RunAll(ctx context.Context, commands []Command) (total Outcome, last int, e
 	for i, command := range commands {
 		outcome, err := Run(ctx, command)
 		outcome.PeakMemory = max(outcome.PeakMemory, total.PeakMemory)
+		total.Seen.Add(outcome.Seen)
+		outcome.Seen = total.Seen
 		if total, last = outcome, i; err != nil || total.ExitCode != 0 {
 			return total, last, err
 		}

@@ -2,6 +2,7 @@
 package process
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -10,6 +11,8 @@ import (
 	"runtime"
 	"syscall"
 	"time"
+
+	"github.com/hipbuild/hipbuild/internal/sys/process/observe"
 )
 
 // Command is a program to run. It reads nothing from standard input.
@@ -18,7 +21,19 @@ type Command struct {
 	Dir            string
 	Env            []string // the whole environment; nil means this process's
 	Stdout, Stderr io.Writer
+	Observe        Observation
 }
+
+// Observation says how closely a command is watched.
+type Observation uint8
+
+// GCC resolves each step of each place where it tries a header, which would cost several
+// times the rest. WithoutLinks is for that.
+const (
+	Unobserved Observation = iota
+	WithoutLinks
+	Fully
+)
 
 // Outcome says how a command ended.
 type Outcome struct {
@@ -26,7 +41,8 @@ type Outcome struct {
 	// Killed is set when someone else sent SIGKILL to the command, or to a child
 	// that it reports on. That is nearly always the kernel, out of memory.
 	Killed     bool
-	PeakMemory int64 // bytes, of the largest process that the command waited for
+	PeakMemory int64          // bytes, of the largest process that the command waited for
+	Seen       observe.Report // if Command.Observe asked for it
 }
 
 const (
@@ -55,6 +71,13 @@ func Run(ctx context.Context, c Command) (Outcome, error) {
 		}
 		c.Stderr = words
 	}
+	var seen observe.Report
+	if c.Observe != Unobserved {
+		if outcome, err := runObserved(ctx, c, words); !errors.Is(err, observe.ErrNotStarted) {
+			return outcome, err
+		}
+		c.Observe, seen.Incomplete = Unobserved, observe.Forbidden
+	}
 	cmd, err := start(ctx, c)
 	if err != nil {
 		return Outcome{}, err
@@ -67,7 +90,25 @@ func Run(ctx context.Context, c Command) (Outcome, error) {
 	if err != nil && !errors.As(err, new(*exec.ExitError)) && !errors.Is(err, exec.ErrWaitDelay) {
 		return Outcome{}, err
 	}
-	return outcomeOf(cmd.ProcessState, words), nil
+	outcome := outcomeOf(cmd.ProcessState.Sys().(syscall.WaitStatus), cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss, words)
+	outcome.Seen = seen
+	return outcome, nil
+}
+
+func runObserved(ctx context.Context, c Command, words *tail) (Outcome, error) {
+	cmd, err := start(ctx, c)
+	if err != nil {
+		return Outcome{}, observe.ErrNotStarted
+	}
+	end, seen, err := observe.Follow(cmd, grace)
+	_ = cmd.Wait() // for the streams alone: the process is reaped
+	_ = cmd.Process.Release()
+	if err = cmp.Or(ctx.Err(), err); err != nil {
+		return Outcome{}, err
+	}
+	outcome := outcomeOf(syscall.WaitStatus(end.Status), end.Usage.Maxrss, words)
+	outcome.Seen = seen
+	return outcome, nil
 }
 
 func start(ctx context.Context, c Command) (*exec.Cmd, error) {
@@ -77,6 +118,9 @@ func start(ctx context.Context, c Command) (*exec.Cmd, error) {
 		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 		cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
 		cmd.WaitDelay = grace
+		if c.Observe != Unobserved {
+			observe.Prepare(cmd, c.Observe == Fully)
+		}
 		err := cmd.Start()
 		if !errors.Is(err, syscall.ETXTBSY) || attempt == busyRetries {
 			return cmd, err
@@ -85,13 +129,10 @@ func start(ctx context.Context, c Command) (*exec.Cmd, error) {
 	}
 }
 
-func outcomeOf(state *os.ProcessState, words *tail) Outcome {
-	o := Outcome{ExitCode: state.ExitCode()}
-	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+func outcomeOf(status syscall.WaitStatus, peakKiB int64, words *tail) Outcome {
+	o := Outcome{ExitCode: status.ExitStatus(), PeakMemory: peakKiB << 10}
+	if status.Signaled() {
 		o.ExitCode = signalBase + int(status.Signal())
-	}
-	if usage, ok := state.SysUsage().(*syscall.Rusage); ok {
-		o.PeakMemory = usage.Maxrss << 10
 	}
 	o.Killed = o.ExitCode == signalBase+int(syscall.SIGKILL) || o.ExitCode != 0 && words.reportsKill()
 	return o

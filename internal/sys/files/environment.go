@@ -1,0 +1,59 @@
+package files
+
+import (
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/hipbuild/hipbuild/cache"
+)
+
+// sessionVariables are those that shells, terminals and make change all the time. One that ends in "*" is a prefix.
+var sessionVariables = strings.Fields(`_ OLDPWD SHLVL TERM TERM_PROGRAM* TERM_SESSION_ID TERMCAP COLORTERM NO_COLOR COLUMNS LINES DISPLAY
+	TMUX TMUX_* SSH_CLIENT SSH_CONNECTION SSH_TTY SSH_AGENT_PID XDG_SESSION_* MAKEFLAGS MAKELEVEL MFLAGS MAKE_TERM*`)
+
+// ownVariables are set anew for each command, or steer hipbuild alone, or lead to
+// another machine or a daemon, whose answers are never stored.
+var ownVariables = strings.Fields(`PWD TMPDIR HIPBUILD_* SSH_AUTH_SOCK AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY AWS_SESSION_TOKEN`)
+
+func isAmong(patterns []string, variable string) bool {
+	name, _, _ := strings.Cut(variable, "=")
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		prefix, isPrefix := strings.CutSuffix(pattern, "*")
+		return name == pattern || isPrefix && strings.HasPrefix(name, prefix)
+	})
+}
+
+// SessionVariables names the variables that are set, and that a command must
+// not be given if its key is to hold EnvironmentDigest.
+func SessionVariables() (names []string) {
+	for _, variable := range os.Environ() {
+		if name, _, _ := strings.Cut(variable, "="); isAmong(sessionVariables, name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// Environment returns the variables that EnvironmentDigest stands for, sorted.
+func Environment() []string {
+	return slices.Sorted(slices.Values(slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		describesBuild := isAmong([]string{"HIPBUILD_GPUS", "HIPBUILD_PROFILE"}, variable)
+		return isAmong(sessionVariables, variable) || isAmong(ownVariables, variable) && !describesBuild
+	})))
+}
+
+func environmentAnswer() string { return cache.Sum(EncodeFields(Environment())).String() }
+
+// EnvironmentDigest is for programs that may read any variable.
+func (v *View) EnvironmentDigest() string {
+	answer := environmentAnswer()
+	v.note(askEnvironment, "", answer)
+	return answer
+}
+
+// Hostname is for answers that hold on this machine alone.
+func (v *View) Hostname() string {
+	name, _ := v.ReadFile("/proc/sys/kernel/hostname")
+	return string(name)
+}
