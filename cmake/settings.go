@@ -6,28 +6,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/compiler/nvcc"
-	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
 	"github.com/hipbuild/hipbuild/manifest"
 	"github.com/hipbuild/hipbuild/planner"
 )
-
-var cacheName = lazyregexp.New(`^[A-Za-z0-9_./+-]+$`)
-
-// ArchList is a vendor's archs as projects' own variables take them: "gfx90a;gfx942" or "80;90".
-func ArchList(archs []string) string {
-	var names []string
-	for _, arch := range archs {
-		if arch = strings.TrimPrefix(strings.TrimPrefix(arch, "sm_"), "compute_"); !slices.Contains(names, arch) {
-			names = append(names, arch)
-		}
-	}
-	return list(names...)
-}
 
 // Identity changes when a build tree has to be configured afresh.
 func (t Toolchain) Identity() string {
@@ -44,6 +29,8 @@ func (t Toolchain) settings() []setting {
 	}
 	return append(vendor(), []setting{
 		{"PROGRAM", t.Program},
+		{"ARCHS", t.archs()},
+		{"ARCH_VARIABLES", list(t.archVariables()...)},
 		{"COMPILERS", t.Identity()},
 		{"HIP_COMPILER", t.Compiler},
 		{"CXX_COMPILER", t.cxx()},
@@ -90,10 +77,10 @@ func (t Toolchain) amdSettings() []setting {
 		runtime = filepath.Join(t.LibDir, "libamdhip64.so")
 	}
 	return []setting{
-		{"ARCHS", list(t.GPUs.Archs(gpu.AMD)...)},
 		{"RUNTIME_LIBRARIES", list(runtime)},
 		{"GPU_OPTIONS", strings.TrimSpace(options + " " + only(t.LTO.Host, "-flto"))},
 		{"GPU_LINK_OPTIONS", options},
+		{"HIPCC", t.hipcc()},
 		{"NEEDS_ANCHOR", only(t.RDC && clang < 22, "ON")},
 		{"HOST_LTO", only(t.LTO.Host, "Clang")},
 		{"LTO_LINK_OPTIONS", "-flto -fuse-ld=lld"},
@@ -108,7 +95,6 @@ func (t Toolchain) nvidiaSettings() []setting {
 	}
 	runtime := append([]string{filepath.Join(t.LibDir, "libcudadevrt.a"), filepath.Join(t.LibDir, "libcudart_static.a"), "rt", "pthread", "dl"}, driver...)
 	return []setting{
-		{"ARCHS", list(nvcc.CMakeArchs(t.GPUs.Archs(gpu.NVIDIA))...)},
 		{"RUNTIME_LIBRARIES", list(runtime...)},
 		{"DRIVER_LIBRARY", shellWords(driver...)},
 		{"GPU_OPTIONS", only(t.RDC, "-rdc=true")},
@@ -116,6 +102,14 @@ func (t Toolchain) nvidiaSettings() []setting {
 		{"HOST_LTO", only(t.LTO.Host, "GNU")},
 		{"LTO_LINK_OPTIONS", "-flto=auto"},
 	}
+}
+
+// hipcc is ROCm's, or "".
+func (t Toolchain) hipcc() string {
+	if path := filepath.Join(t.ROCm, "bin", "hipcc"); exists(path) {
+		return path
+	}
+	return ""
 }
 
 // archiver is the start of the paths of an ar and ranlib that can index this clang's bitcode.

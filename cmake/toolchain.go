@@ -14,6 +14,7 @@ import (
 
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/compiler/deviceheader"
+	"github.com/hipbuild/hipbuild/internal/show/ui"
 	"github.com/hipbuild/hipbuild/internal/sys/diag"
 	"github.com/hipbuild/hipbuild/internal/sys/owned"
 	"github.com/hipbuild/hipbuild/manifest"
@@ -53,7 +54,7 @@ type Toolchain struct {
 	RDC      bool
 	LTO      manifest.LTO
 	CXX      string             // "hip", "host" or empty
-	Options  []string           // NAME=VALUE or NAME:TYPE=VALUE; the last of a name wins
+	Options  []Option           // the last of a name wins
 	Profiles []manifest.Profile // HIPBUILD_PROFILE chooses among them
 }
 
@@ -69,6 +70,11 @@ func (t Toolchain) Write(dir string) (string, error) {
 	for name, content := range deviceheader.Files(t.GPUs, t.Vendor) {
 		tree[filepath.Join(headers, name)] = content
 	}
+	if t.Vendor == gpu.NVIDIA {
+		tree["nvidia/bin/nvcc"] = t.launchScript(t.Compiler)
+	} else if t.hipcc() != "" {
+		tree["amd/bin/hipcc"] = t.launchScript(t.hipcc())
+	}
 	name := string(t.Vendor) + ".cmake"
 	var err error
 	if tree[name], err = t.render(filepath.Join(dir, headers)); err != nil {
@@ -81,7 +87,11 @@ func (t Toolchain) Write(dir string) (string, error) {
 		}
 	}
 	for _, file := range slices.Sorted(maps.Keys(tree)) {
-		if err := record.WriteFile(filepath.Join(dir, file), tree[file], 0o666); err != nil {
+		mode := fs.FileMode(0o666)
+		if bytes.HasPrefix(tree[file], []byte("#!")) {
+			mode = 0o777
+		}
+		if err := record.WriteFile(filepath.Join(dir, file), tree[file], mode); err != nil {
 			return "", err
 		}
 	}
@@ -103,26 +113,14 @@ func (t Toolchain) render(headers string) ([]byte, error) {
 		fmt.Fprintf(&out, "set(CMAKE_RANLIB %s CACHE FILEPATH \"\")\n", quote(archiver+"ranlib"))
 	}
 	out.WriteString("\nfunction(_hipbuild_offer_options)\n")
-	for _, option := range slices.Backward(t.Options) {
-		if err := writeOffer(&out, option); err != nil {
-			return nil, err
-		}
-	}
+	t.writeOptions(&out)
 	t.writeProfiles(&out)
 	out.WriteString("  set(_hipbuild_offered \"${_hipbuild_offered}\" PARENT_SCOPE)\nendfunction()\n\n")
 	out.WriteString("include(\"${CMAKE_CURRENT_LIST_DIR}/hipbuild-setup.cmake\")\n")
 	return out.Bytes(), nil
 }
 
-func writeOffer(out *bytes.Buffer, option string) error {
-	name, value, hasValue := strings.Cut(option, "=")
-	name, kind, hasKind := strings.Cut(name, ":")
-	if kind = strings.ToUpper(kind); !hasKind {
-		kind = "STRING"
-	}
-	if !hasValue || !cacheName.MatchString(name) || !slices.Contains([]string{"STRING", "BOOL", "PATH", "FILEPATH", "INTERNAL"}, kind) {
-		return diag.Usagef("%q does not set a cache variable; write NAME=VALUE or NAME:TYPE=VALUE", option)
-	}
-	fmt.Fprintf(out, "  _hipbuild_offer(%s %s %s)\n", name, kind, quote(value))
-	return nil
+// launchScript runs a compiler through hipbuild, for tools that take a compiler and no launcher.
+func (t Toolchain) launchScript(compiler string) []byte {
+	return fmt.Appendf(nil, "#!/bin/sh\nexec %s \"$@\"\n", ui.Quote([]string{t.Program, "launch", compiler}))
 }

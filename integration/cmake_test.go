@@ -117,7 +117,7 @@ func TestCMakePresetsFollowTheManifestAndDeviceOnlyHeaders(t *testing.T) {
 	assert.Equal(t, "gfx942|gfx942|gfx942||OFF", seen())
 	assert.Equal(t, "gfx908|gfx908|gfx908|user|OFF", seen("-DGPU_TARGETS=gfx908", "-DMINE=user"))
 	p.MustRun("cmake")
-	assert.Equal(t, "gfx908|gfx908|gfx908|user|ON", seen(), "what the user set stays")
+	assert.Equal(t, "gfx90a;gfx942|gfx90a;gfx942|gfx90a;gfx942|user|ON", seen(), "the user's option stays, and the latest list of GPUs wins")
 }
 
 const cmakeCXXProject = `

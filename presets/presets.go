@@ -37,6 +37,12 @@ type Preset struct {
 	BinaryDir     string // absolute
 	ToolchainFile string // absolute
 	Variables     map[string]string
+	Typed         map[string]TypedValue // further variables
+}
+
+// TypedValue is the value of a cache variable, with its type.
+type TypedValue struct {
+	Type, Value string
 }
 
 // Write replaces hipbuild's presets in source and keeps all else. It returns
@@ -86,6 +92,9 @@ func (p Preset) entries(source string) map[string]object {
 	variables := object{}
 	for name, value := range p.Variables {
 		variables[name] = escape(value)
+	}
+	for name, v := range p.Typed {
+		variables[name] = object{"type": v.Type, "value": escape(v.Value)}
 	}
 	entries := map[string]object{
 		"configurePresets": {

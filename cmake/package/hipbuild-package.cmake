@@ -149,6 +149,7 @@ function(_hipbuild_require_rdc_nvidia)
   elseif(CMAKE_CUDA_ARCHITECTURES)
     set(archs "${CMAKE_CUDA_ARCHITECTURES}")
   endif()
+  set_property(GLOBAL PROPERTY HIPBUILD_HAS_HIP ON)
   if(NOT HIPBUILD_VENDOR)
     _hipbuild_find_nvcc(nvcc)
     # A deferred call reads its arguments late, when these variables are gone.

@@ -14,7 +14,7 @@ import (
 
 func newCMakeCommand() *cobra.Command {
 	options := workspace.Options{AnyFolder: true}
-	var defines []string
+	var defines, undefines []string
 	command := &cobra.Command{
 		Use:     "cmake",
 		Short:   "Write toolchain files and presets for a CMake project",
@@ -22,7 +22,7 @@ func newCMakeCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			return withWorkspace(command, options, func(w *workspace.Workspace) error {
-				written, err := cmakebuild.Builder{Workspace: w}.WritePresets(command.Context(), defines)
+				written, err := cmakebuild.Builder{Workspace: w}.WritePresets(command.Context(), defines, undefines)
 				for _, vendor := range written {
 					fmt.Fprintf(command.OutOrStdout(), "toolchain %s\n", vendor.ToolchainFile)
 					for _, name := range vendor.Presets {
@@ -34,7 +34,8 @@ func newCMakeCommand() *cobra.Command {
 		},
 	}
 	addProjectFlags(command, &options)
-	command.Flags().StringArrayVarP(&defines, "define", "D", nil, "set a cache variable in the toolchain files, as `NAME=VALUE`")
+	command.Flags().StringArrayVarP(&defines, "define", "D", nil, "set a cache variable from now on, as `NAME=VALUE`")
+	command.Flags().StringArrayVarP(&undefines, "undefine", "U", nil, "forget the -D of this `NAME`")
 	return command
 }
 

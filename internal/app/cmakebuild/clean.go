@@ -15,6 +15,8 @@ import (
 
 const (
 	cacheFile = "CMakeCache.txt"
+	// preloadFile is the toolchain file's way to act before a project's first line.
+	preloadFile = "PreLoad.cmake"
 	// privateFolder is CMake's alone, in each folder of a tree.
 	privateFolder = "CMakeFiles"
 )
@@ -47,7 +49,7 @@ func CleanTree(dir string) error {
 	}, func(path string) {
 		private, made = append(private, path), append(made, makeOutputs(path)...)
 	})
-	if preload := filepath.Join(dir, "PreLoad.cmake"); strings.HasPrefix(lines(preload)[0], "# Written by hipbuild") {
+	if preload := filepath.Join(dir, preloadFile); strings.HasPrefix(lines(preload)[0], "# Written by hipbuild") {
 		made = append(made, preload)
 	}
 	var errs []error

@@ -89,7 +89,7 @@ func (b Builder) newTree(ctx context.Context, vendor gpu.Vendor) (*Tree, error) 
 	if err != nil {
 		return nil, err
 	}
-	written, file, err := b.writeToolchain(vendor, nil)
+	written, file, err := b.writeToolchain(vendor)
 	if err != nil {
 		return nil, err
 	}
@@ -102,7 +102,7 @@ func (b Builder) newTree(ctx context.Context, vendor gpu.Vendor) (*Tree, error) 
 	}
 	return &Tree{
 		vendor: vendor, record: b.Record(b.treeDir(vendor, b.Profile.Name)), CMake: program, Source: b.Project.CMake.Source, Dir: b.treeDir(vendor, b.Profile.Name),
-		ToolchainFile: file, Identity: written.Identity(), Generator: b.generator(), BuildType: b.Profile.CMakeBuildType,
+		ToolchainFile: file, Identity: written.Identity(), Options: written.Variables(), Generator: b.generator(), BuildType: b.Profile.CMakeBuildType,
 		Variables: map[string]string{profileVariable: b.Profile.Name, "HIPBUILD_LAUNCH": launch},
 		Env:       b.launcherEnvironment(),
 	}, nil

@@ -6,12 +6,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/hipbuild/hipbuild/cmake"
 	"github.com/hipbuild/hipbuild/gpu"
-	"github.com/hipbuild/hipbuild/internal/app/workspace"
 	"github.com/hipbuild/hipbuild/manifest"
 	"github.com/hipbuild/hipbuild/presets"
 )
@@ -26,7 +24,7 @@ type Written struct {
 }
 
 // WritePresets writes a toolchain file for each vendor, and presets for each profile or the one chosen.
-func (b Builder) WritePresets(ctx context.Context, defines []string) ([]Written, error) {
+func (b Builder) WritePresets(ctx context.Context, defines, undefines []string) ([]Written, error) {
 	if err := b.FindToolchains(ctx); err != nil {
 		return nil, err
 	}
@@ -35,6 +33,9 @@ func (b Builder) WritePresets(ctx context.Context, defines []string) ([]Written,
 		return nil, err
 	}
 	defer release()
+	if err := b.keepDefines(defines, undefines); err != nil {
+		return nil, err
+	}
 	profiles := b.usableProfiles()
 	if b.Options.Profile != "" {
 		profiles = []manifest.Profile{b.Profile}
@@ -42,9 +43,13 @@ func (b Builder) WritePresets(ctx context.Context, defines []string) ([]Written,
 	var written []Written
 	var wanted []presets.Preset
 	for _, vendor := range b.GPUs.Vendors() {
-		_, file, err := b.writeToolchain(vendor, defines)
+		t, file, err := b.writeToolchain(vendor)
 		if err != nil {
 			return nil, err
+		}
+		passed := map[string]presets.TypedValue{}
+		for name, value := range t.Variables() {
+			passed[name] = presets.TypedValue{Type: cmake.PassedType, Value: value}
 		}
 		b.warnOfOldCMake(ctx, vendor)
 		written = append(written, Written{ToolchainFile: b.Shorten(file)})
@@ -52,7 +57,7 @@ func (b Builder) WritePresets(ctx context.Context, defines []string) ([]Written,
 			wanted = append(wanted, presets.Preset{
 				Name:        string(vendor) + "-" + profile.Name,
 				DisplayName: fmt.Sprintf("%s, %s", strings.Join(b.GPUs.Archs(vendor), " "), profile.Name),
-				Generator:   b.generator(), BinaryDir: b.treeDir(vendor, profile.Name), ToolchainFile: file,
+				Generator:   b.generator(), BinaryDir: b.treeDir(vendor, profile.Name), ToolchainFile: file, Typed: passed,
 				Variables: map[string]string{"CMAKE_BUILD_TYPE": profile.CMakeBuildType, profileVariable: profile.Name},
 			})
 		}
@@ -113,42 +118,4 @@ func (b Builder) generator() string {
 		return "Ninja"
 	}
 	return ""
-}
-
-func (b Builder) writeToolchain(vendor gpu.Vendor, defines []string) (cmake.Toolchain, string, error) {
-	table, archs := b.table(), b.GPUs.Archs(vendor)
-	t := cmake.Toolchain{
-		Vendor: vendor, GPUs: b.GPUs, RDC: table.RDC, LTO: table.LTO, CXX: table.CXX, Profiles: b.usableProfiles(),
-	}
-	if amd, nvidia := b.AMD, b.NVIDIA; vendor == gpu.AMD {
-		t.Compiler, t.Version, t.HostCompiler, t.BinDir, t.LibDir = amd.Compiler, amd.Version, amd.HostCompiler, amd.BinDir, amd.LibDir
-		t.Flags, t.HostFlags = slices.Concat(amd.Flags, amd.ArchFlags(archs)), amd.HostFlags
-		t.ROCm, t.HIPInclude, t.HIPVersion = amd.ROCm, filepath.Join(amd.ROCm, "include"), amd.HIPVersion
-	} else {
-		t.Compiler, t.Version, t.HostCompiler, t.LibDir = nvidia.Compiler, nvidia.Version, nvidia.HostCompiler, nvidia.LibDir
-		t.Flags, t.HostFlags = slices.Clone(nvidia.Flags), nvidia.HostCFlags
-		if at := slices.Index(t.Flags, "-ccbin"); at >= 0 { // CMake passes the host compiler itself
-			t.Flags = slices.Delete(t.Flags, at, at+2)
-		}
-		// CMake adds ROCm/include to every compile, and /usr/include would break nvcc.
-		t.ROCm, t.HIPInclude, t.HIPVersion = strings.TrimSuffix(nvidia.HIPInclude, "/include"), nvidia.HIPInclude, nvidia.HIPVersion
-	}
-	options, err := table.Options(string(vendor), archs, cmake.ArchList(archs))
-	if err != nil {
-		return t, "", err
-	}
-	t.Options = b.withBuildDir(options)
-	for _, define := range defines {
-		t.Options = append(t.Options, strings.ReplaceAll(define, "${archs}", cmake.ArchList(archs)))
-	}
-	if t.Program, err = os.Executable(); err != nil {
-		return t, "", err
-	}
-	// Beside the manifest, presets outlive `rm -r build`. A build folder of the user's choice may have other toolchains.
-	dir := filepath.Join(b.Project.Dir, ".hipbuild-cmake")
-	if b.BuildDir != filepath.Join(b.Project.Dir, "build") && b.Options.BuildDir != "" {
-		dir = filepath.Join(b.BuildDir, workspace.StateFolder, "cmake")
-	}
-	file, err := t.Write(dir)
-	return t, file, err
 }

@@ -17,7 +17,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/hipbuild/hipbuild/cmake"
 	"github.com/hipbuild/hipbuild/gpu"
+	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
 	"github.com/hipbuild/hipbuild/internal/sys/owned"
 	"github.com/hipbuild/hipbuild/internal/sys/process"
 )
@@ -31,6 +33,7 @@ type Tree struct {
 	Generator     string // for a new tree; empty leaves the choice to CMake
 	BuildType     string
 	Variables     map[string]string // further cache variables
+	Options       map[string]string // the toolchain file's, which keeps them up to date in a tree that exists
 	Env           []string          // the whole environment; nil means this process's
 	vendor        gpu.Vendor
 	record        *owned.Record
@@ -75,6 +78,7 @@ func (t *Tree) Configure(ctx context.Context, out io.Writer) error {
 	}
 	want := map[string]string{"CMAKE_BUILD_TYPE": t.BuildType}
 	maps.Copy(want, t.Variables)
+	maps.DeleteFunc(want, func(name, _ string) bool { return t.Options[name] != "" })
 	args := []string{"-S", t.Source, "-B", t.Dir}
 	fresh := cache["_HIPBUILD_CONFIGURED_WITH"] != t.Identity || !sameFile(cache["CMAKE_HOME_DIRECTORY"], t.Source) ||
 		!sameFile(cache["CMAKE_CACHEFILE_DIR"], t.Dir) || !sameFile(cache["CMAKE_TOOLCHAIN_FILE"], t.ToolchainFile)
@@ -83,8 +87,15 @@ func (t *Tree) Configure(ctx context.Context, out io.Writer) error {
 		if generator := cmp.Or(cache["CMAKE_GENERATOR"], t.Generator); generator != "" {
 			args = append(args, "-G", generator)
 		}
+		args = append(args, t.usersVariables(cache)...)
 	}
-	settled := !fresh && exists(t.targetList()) && (exists(t.Dir+"/build.ninja") || exists(t.Dir+"/Makefile"))
+	preloads := exists(filepath.Join(t.Dir, preloadFile))
+	for _, name := range slices.Sorted(maps.Keys(t.Options)) {
+		if (fresh || !preloads) && !slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "-D"+name+"=") }) {
+			args = append(args, "-D"+name+":"+cmake.PassedType+"="+t.Options[name])
+		}
+	}
+	settled := !fresh && preloads && exists(t.targetList()) && (exists(t.Dir+"/build.ninja") || exists(t.Dir+"/Makefile"))
 	for _, name := range slices.Sorted(maps.Keys(want)) {
 		args = append(args, "-D"+name+"="+want[name])
 		settled = settled && cache[name] == want[name]
@@ -98,6 +109,20 @@ func (t *Tree) Configure(ctx context.Context, out io.Writer) error {
 	}
 	return t.recordChanges(func() error { return t.run(ctx, out, "configure", args...) })
 }
+
+// usersVariables returns the -D that the user gave CMake for this tree, so that a new compiler does not lose them.
+func (t *Tree) usersVariables(cache map[string]string) (args []string) {
+	for _, key := range slices.Sorted(maps.Keys(cache)) {
+		name, isUsers := strings.CutPrefix(key, "_HIPBUILD_USERS_")
+		value, isSet := cache[name]
+		if isUsers && isSet && !chosenByHipbuild.MatchString(name) {
+			args = append(args, "-D"+name+"="+value)
+		}
+	}
+	return args
+}
+
+var chosenByHipbuild = lazyregexp.New(`^(HIPBUILD_|CMAKE_(BUILD_TYPE|TOOLCHAIN_FILE|\w+_COMPILER)$)`)
 
 func exists(path string) bool { return sameFile(path, path) }
 

@@ -1,7 +1,26 @@
-# find_package(hip): ROCm's own package where it serves, and otherwise the same targets.
-if(HIPBUILD_VENDOR STREQUAL "amd" AND EXISTS "${_HIPBUILD_ROCM}/lib/cmake/hip/hip-config.cmake")
+# find_package(hip): the system's own package where it serves, and otherwise the same targets.
+set_property(GLOBAL PROPERTY HIPBUILD_HAS_HIP ON)
+set(_hipbuild_folders lib lib64)
+if(_HIPBUILD_HIP_VERSION VERSION_GREATER_EQUAL 6) # Debian's earlier one turns off device function calls
+  list(APPEND _hipbuild_folders "lib/${CMAKE_LIBRARY_ARCHITECTURE}")
+endif()
+set(_hipbuild_package "")
+foreach(_hipbuild_name IN LISTS _hipbuild_folders)
+  if(NOT _hipbuild_package AND EXISTS "${_HIPBUILD_ROCM}/${_hipbuild_name}/cmake/hip/hip-config.cmake")
+    set(_hipbuild_package "${_HIPBUILD_ROCM}/${_hipbuild_name}/cmake/hip/hip-config.cmake")
+  endif()
+endforeach()
+
+if(NOT _HIPBUILD_HIP_VERSION)
+  set(${CMAKE_FIND_PACKAGE_NAME}_FOUND FALSE)
+  set(${CMAKE_FIND_PACKAGE_NAME}_NOT_FOUND_MESSAGE "HIP's headers are not installed; `hipbuild doctor` says how to get them.")
+  return()
+elseif(HIPBUILD_VENDOR STREQUAL "amd" AND _hipbuild_package)
   set(HIP_PLATFORM amd) # it would otherwise ask hipconfig, which looks for nvcc on PATH
-  include("${_HIPBUILD_ROCM}/lib/cmake/hip/hip-config.cmake")
+  include("${_hipbuild_package}")
+  if(DEFINED CACHE{HIP_HIPCC_EXECUTABLE})
+    unset(HIP_HIPCC_EXECUTABLE) # it would hide the one that FindHIP is to run
+  endif()
   set(_hipbuild_compile "${_HIPBUILD_HIP_FLAGS} ${_HIPBUILD_GPU_OPTIONS}")
   _hipbuild_gpu_link_options(_hipbuild_link "${GPU_TARGETS}")
   string(PREPEND _hipbuild_link "${_HIPBUILD_HIP_FLAGS} ")
