@@ -77,6 +77,9 @@ func TestOneCommandBecomesCompilesAndALink(t *testing.T) {
 }
 
 func TestResponseFilesAreReadAsCompilersReadThem(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it runs real tools")
+	}
 	t.Chdir(t.TempDir())
 	require.NoError(t, os.WriteFile("outer", []byte("-DA='a \\'b' \"-DB=#\\\\\"x\r\n-DC=c\\ d @inner"), 0o644))
 	require.NoError(t, os.WriteFile("inner", []byte("\t-DD=$e"), 0o644))

@@ -25,6 +25,9 @@ func addEntry(t *testing.T, data []byte, target string) []byte {
 }
 
 func TestAFileWithChangedBundlesLoadsAndSurvivesStrip(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it runs real tools")
+	}
 	w := newWorkshop(t)
 	w.write("main.cpp", []byte("int run(); char large[1 << 26]; int main() { return run() + large[sizeof large - 1]; }"))
 	w.run("cc", "-shared -fPIC runtime.c -o libruntime.so")

@@ -124,6 +124,9 @@ func (f *fixture) newNode(t *testing.T) node {
 }
 
 func TestStarter(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it runs real tools")
+	}
 	f := newFixture(t)
 	for name, test := range map[string]func(*testing.T, *fixture){
 		"picks the vendor that fits":       testChoice,

@@ -81,6 +81,9 @@ func TestALargeBuildGivesASmallPage(t *testing.T) {
 }
 
 func TestSpillsOfRealCode(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it runs real tools")
+	}
 	dir := t.TempDir()
 	source := `template <int N> __attribute__((global, amdgpu_num_vgpr(16))) void hungry(volatile float* p) {
   float v[N];

@@ -49,6 +49,9 @@ func shown(t *testing.T, records ...*runner.Record) string {
 }
 
 func TestClangsWarningIsShownOnceWithItsArchs(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it runs real tools")
+	}
 	const compile = "$HIP -Wall -c warn.hip --offload-arch="
 	const want = `a.hip (gfx90a, gfx942, host):
 In file included from warn.hip:1:
@@ -68,6 +71,9 @@ warn.hip:3:2: warning: one arch [-W#warnings]
 }
 
 func TestOtherToolsLoseNoLine(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it runs real tools")
+	}
 	for _, script := range []string{"g++ -Wall -x c++ -c warn.hip", "$NVCC -ptx uses.cu", "echo a; echo a; printf b"} {
 		said := words(t, script)
 		got := shown(t, pass("sm_80", runner.Ran, said), pass("sm_90", runner.Ran, said))
@@ -77,6 +83,9 @@ func TestOtherToolsLoseNoLine(t *testing.T) {
 }
 
 func TestCrypticFailuresAreExplained(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it runs real tools")
+	}
 	const rdc = "$HIP --offload-arch=gfx90a -fgpu-rdc "
 	for _, c := range []struct {
 		script string

@@ -34,6 +34,9 @@ func TestOutcome(t *testing.T) {
 }
 
 func TestDriversReportAKilledChild(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it runs real tools")
+	}
 	dir := t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "as"), []byte("#!/bin/sh\nkill -KILL $$\n"), 0o755))
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "a.s"), nil, 0o644))

@@ -39,12 +39,18 @@ func requireSameAsLoader(t *testing.T, program, libraryPath string) map[string]s
 }
 
 func TestAgreesWithTheLoaderOnACompiler(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it runs real tools")
+	}
 	clang, err := exec.LookPath("clang-19")
 	require.NoError(t, err)
 	assert.Greater(t, len(requireSameAsLoader(t, clang, "")), 5)
 }
 
 func TestSearchOrder(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it runs real tools")
+	}
 	dir, err := filepath.EvalSymlinks(t.TempDir())
 	require.NoError(t, err)
 	for _, sub := range []string{"bin", "lib", "other"} {
