@@ -68,6 +68,11 @@ func AddToDepfile(work string, more []string) error {
 	return os.WriteFile(filepath.Join(work, depfileName), includes.FormatDepfile("out", append(read, more...), false), 0o666)
 }
 
+// ExpectNoDepfile is the Before of a Compile action whose source is preprocessed already.
+func ExpectNoDepfile(work string) error {
+	return os.WriteFile(filepath.Join(work, depfileName), includes.FormatDepfile("out", nil, false), 0o666)
+}
+
 // KeepSideFiles moves the output of an uncached action to a lasting folder while
 // it runs, since flags such as --coverage write files beside it. The action's one
 // command must name output, a file in its private folder; name is what it is called there.

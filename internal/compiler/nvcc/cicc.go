@@ -70,8 +70,8 @@ func (s *Splitter) compileDevice(ctx context.Context, p *pipeline, st *step, inp
 	if err != nil {
 		return runner.Result{}, err
 	}
-	a.Env = []string{"NVVMIR_LIBRARY_DIR=" + p.jobs.libdevice}
-	a.Reads = s.libdevice(p.jobs)
+	a.Env = append(a.Env, "NVVMIR_LIBRARY_DIR="+p.jobs.libdevice)
+	a.Reads = append(a.Reads, s.libdevice(p.jobs)...)
 	outlined := p.preprocessed(st).Files[outlineName]
 	// cicc writes its current folder into debug information, and into link-time IR always.
 	a.Commands, a.Dir = [][]string{p.argsOf(st)}, "/"
@@ -142,6 +142,7 @@ func (d *devicePass) prepare(ctx context.Context, outlined runner.Artifact) (err
 		}
 		d.setting = append(d.setting, digest.String())
 	}
+	d.setting = append(d.setting, d.whole.Env...)
 	for _, input := range d.whole.Inputs {
 		if filepath.Ext(input.Name) == ".ii" {
 			d.text = input.File.Digest.String()

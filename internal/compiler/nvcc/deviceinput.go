@@ -23,6 +23,8 @@ import (
 const (
 	codeSection     = "__nv_relfatbin"
 	moduleIDSection = "__nv_module_id"
+	// linkedSection holds the code of a device link's output. nvlink fails on such an object without it.
+	linkedSection = ".nv_fatbin"
 	// nvlink passes over an object without this section, but does not read it.
 	wrapperSection = ".nvFatBinSegment"
 	// The .nvHR sections name the kernels and variables that host code refers to.
@@ -109,7 +111,11 @@ func readModule(member fatbin.Member) (*module, error) {
 	if m.fatbins, err = fatbin.SplitFatbins(bytes.Clone(code)); err != nil {
 		return nil, err
 	}
-	for _, name := range append(strings.Fields(hostReferenceSections), moduleIDSection, wrapperSection) {
+	kept := append(strings.Fields(hostReferenceSections), moduleIDSection, wrapperSection)
+	if code == nil {
+		kept = append(kept, linkedSection)
+	}
+	for _, name := range kept {
 		content, err := fatbin.Section(data, name)
 		if err != nil {
 			return nil, err

@@ -21,7 +21,7 @@
 // # What keeps bytes the same
 //
 // nvcc hashes the source's absolute path and a process ID into private symbols.
-// The path is made relative and a seed is given. Device code with -G or -lineinfo
+// The path is made relative and a seed is given; sanitize.go has one more case. Device code with -G or -lineinfo
 // holds the absolute folder, which cicc cannot be told to map: those compiles are
 // keyed by folder. The debug-info setting gives -g, which is for host code alone.
 //

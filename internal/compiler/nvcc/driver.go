@@ -23,7 +23,7 @@ type Driver struct {
 	stock bool
 }
 
-// New returns a driver for one build. With stock, nvcc runs its own steps.
+// New returns a driver for one build. With stock, nvcc runs its own steps, and no result comes from the cache.
 func New(r *runner.Runner, tc *toolchain.NVIDIA, stock bool) driver.Driver {
 	return &Driver{Splitter: NewSplitter(r, tc), stock: stock}
 }
@@ -50,7 +50,7 @@ func (d *Driver) Announce(compiles []planner.Compile) {
 			if c.Language != planner.HIP {
 				continue
 			}
-			if line, _, err := d.expand(d.Command(c, resultName)); err == nil {
+			if line, err := d.expand(d.Command(c, resultName)); err == nil {
 				lines = append(lines, line)
 			}
 		}
@@ -108,7 +108,7 @@ func (d *Driver) compileHostSource(ctx context.Context, label runner.Label, c pl
 }
 
 func (d *Driver) runForResult(ctx context.Context, a *runner.Action) (runner.Artifact, error) {
-	a.Outputs = append(a.Outputs, resultName)
+	a.Outputs, a.Uncached = append(a.Outputs, resultName), a.Uncached || d.stock
 	result, err := d.r.Run(ctx, a)
 	return result.Files[resultName], err
 }

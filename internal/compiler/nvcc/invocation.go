@@ -19,20 +19,16 @@ type invocation struct {
 	seed         string
 	ccbin        string
 	listsHeaders bool
-
-	optionsFiles []string // expanded in flags
 }
 
 // sourcePathFlag is what a stock command gives cudafe++ to the effect that newStep has on every job list.
 const sourcePathFlag = "--orig_src_path_name="
 
-// expand reads a command of the upper layer, and also returns the options files that it names.
-func (s *Splitter) expand(command []string) (line cmdline.Line, opened []string, err error) {
-	line, err = cmdline.NVCC.Expand(command[1:], s.r.Files().Getenv, func(path string) ([]byte, error) {
-		opened = append(opened, path)
+// expand reads a command of the upper layer.
+func (s *Splitter) expand(command []string) (cmdline.Line, error) {
+	return cmdline.NVCC.Expand(command[1:], s.r.Files().Getenv, func(path string) ([]byte, error) {
 		return s.r.Files().ReadFile(s.r.Abs(path))
 	})
-	return line, opened, err
 }
 
 func (s *Splitter) newInvocation(program string, line cmdline.Line) (*invocation, error) {

@@ -36,6 +36,7 @@ type step struct {
 	arch    string // sm_80 or compute_80; empty for host work
 	inputs  []stepInput
 	outputs []string
+	reads   []string // see namedFiles
 }
 
 // stepInput is an output of an earlier step.
@@ -47,6 +48,7 @@ type stepInput struct {
 type jobList struct {
 	steps     []*step
 	libdevice string   // folder of the device's math library
+	env       []string // the variables that nvcc sets for its steps, of those that are not known here
 	remarks   []string // nvcc's own warnings
 	digest    string
 }
@@ -73,7 +75,9 @@ func parseJobList(text string) (*jobList, error) {
 			continue
 		}
 		if match := variableLine.FindStringSubmatch(line); match != nil {
-			variables[match[1]] = match[2]
+			if variables[match[1]] = match[2]; !isKnownVariable(match[1]) {
+				jobs.env = append(jobs.env, line)
+			}
 			continue
 		}
 		args, plain := shellWords(unmask.Replace(line), map[string]string{"CICC_PATH": variables["CICC_PATH"]})
@@ -91,6 +95,12 @@ func parseJobList(text string) (*jobList, error) {
 	}
 	jobs.libdevice = variables["NVVMIR_LIBRARY_DIR"]
 	return jobs, jobs.connect()
+}
+
+// isKnownVariable tells those that nvcc.profile sets for nvcc itself, and those that steps can do without.
+func isKnownVariable(name string) bool {
+	return strings.HasPrefix(name, "_") ||
+		slices.Contains(append(profileVariables(), "TOP", "CICC_PATH", "NVVMIR_LIBRARY_DIR", "PATH", "LD_LIBRARY_PATH"), name)
 }
 
 func newStep(args []string) (*step, error) {

@@ -2,6 +2,7 @@ package nvcc
 
 import (
 	"context"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/hipbuild/hipbuild/cache"
 	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/hostcc"
+	"github.com/hipbuild/hipbuild/internal/compiler/linkinputs"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 	"github.com/hipbuild/hipbuild/internal/sys/process"
 )
@@ -32,7 +34,7 @@ func profileVariables() []string {
 	return strings.Fields(`NVCC_CCBIN INCLUDES SYSTEM_INCLUDES LIBRARIES CUDAFE_FLAGS NVVM_FLAGS PTXAS_FLAGS OCG_FLAGS NVLINK_FLAGS`)
 }
 
-// askNVCC starts an action that runs nvcc itself, with all that steers it in the key.
+// askNVCC starts the action that asks for a job list, with all that steers it in the key.
 func (s *Splitter) askNVCC(ctx context.Context, label runner.Label, inv *invocation) (*runner.Action, error) {
 	program, err := s.hostCompiler(inv)
 	if err != nil {
@@ -133,6 +135,11 @@ func (s *Splitter) resolve(ctx context.Context, jobs *jobList) (err error) {
 			return err
 		}
 		summary = append(append(summary, st.args...), "\n")
+		if !st.tool.isHostCompiler() {
+			if st.reads, err = s.namedFiles(st); err != nil {
+				return err
+			}
+		}
 		if st.tool.isHostCompiler() {
 			host, err := s.host.Describe(ctx, st.args)
 			if err != nil {
@@ -141,6 +148,23 @@ func (s *Splitter) resolve(ctx context.Context, jobs *jobList) (err error) {
 			summary = append(append(summary, host.Identity), s.host.FolderSalt(st.args)...)
 		}
 	}
-	jobs.digest = cache.Sum([]byte(strings.Join(append(summary, jobs.libdevice), "\x00"))).String()
+	jobs.digest = cache.Sum([]byte(strings.Join(slices.Concat(summary, jobs.env, []string{jobs.libdevice}), "\x00"))).String()
 	return nil
+}
+
+// namedFiles finds the files that the flags of one of NVIDIA's tools name. No
+// table of such flags would stay complete, so any value that leads to a file counts.
+func (s *Splitter) namedFiles(st *step) (paths []string, err error) {
+	for _, arg := range st.args[1:] {
+		path := arg[strings.LastIndexByte(arg, '=')+1:]
+		switch view := s.r.Files(); {
+		case !strings.ContainsAny(path, "./"), strings.HasPrefix(path, "-"), strings.HasPrefix(path, runner.Work), strings.HasPrefix(path, anySource),
+			st.tool == nvlink && (isLinkInput(arg) || linkinputs.IsShared(arg)), !view.Exists(s.r.Abs(path)), view.IsDir(s.r.Abs(path)):
+		case filepath.IsAbs(path):
+			paths = append(paths, path)
+		default: // the tool runs in a private folder
+			return nil, cmdline.CannotSplit(cmdline.UnmodelledFlag, fmt.Sprintf("%s is given the file %s", st.tool, path))
+		}
+	}
+	return paths, nil
 }

@@ -79,7 +79,7 @@ func (d *Driver) merge(ctx context.Context, label runner.Label, l driver.Link, o
 	}
 	runtime := d.tc.LibDir + "/libcudadevrt.a"
 	return d.r.Run(ctx, &runner.Action{
-		Label: label, InProject: true, Observe: process.Fully,
+		Label: label, InProject: true, Observe: process.Fully, Uncached: d.stock,
 		Before: writeList,
 		Commands: [][]string{
 			slices.Concat(linker, first, []string{"-o", second[0]}),

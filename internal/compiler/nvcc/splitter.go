@@ -54,7 +54,8 @@ func (s *Splitter) Build(ctx context.Context, program string, line cmdline.Line)
 	if err != nil {
 		return Output{}, err
 	}
-	inv.seed = cmp.Or(inv.seed, s.Scope+inv.source+" "+inv.output)
+	// One source may be built to one place twice, with other flags, and both objects be linked.
+	inv.seed = cmp.Or(inv.seed, seedOf(fmt.Sprintf("%q", append(inv.flags.Without(cmdline.Arch).Words(), s.Scope, inv.source, inv.output))))
 	label := runner.Label{Kind: runner.Compile, Vendor: vendor, Target: inv.output, Subject: inv.source}
 	if inv.source == "" {
 		label = runner.Label{Kind: runner.Link, Vendor: vendor, Subject: inv.output}

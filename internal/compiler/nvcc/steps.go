@@ -71,6 +71,10 @@ func (jobs *jobList) realArch(virtual string) string {
 // argsOf puts the real source and seed in a step's arguments.
 func (p *pipeline) argsOf(st *step) []string {
 	args, source := slices.Clone(st.args), anySource+filepath.Ext(p.inv.source)
+	seed := p.inv.seed
+	if st.tool == preprocess || st.tool == cicc && p.jobs.has(cudafe) {
+		seed = anySeed // it goes only into the module's ID, which cicc takes from cudafe++
+	}
 	for i, arg := range args {
 		switch {
 		case arg == source && st.tool.isHostCompiler():
@@ -78,7 +82,7 @@ func (p *pipeline) argsOf(st *step) []string {
 		case arg == source || arg == "--ident="+source:
 			args[i] = strings.TrimSuffix(arg, source) + shownName(p.inv.source)
 		default:
-			args[i] = strings.ReplaceAll(arg, anySeed, p.inv.seed)
+			args[i] = strings.ReplaceAll(arg, anySeed, seed)
 		}
 	}
 	return args
@@ -96,7 +100,9 @@ func (s *Splitter) action(ctx context.Context, p *pipeline, st *step, inputs []r
 	case preprocess:
 		a, err = s.preprocess(ctx, p, st, args)
 	case hostCompile:
-		if a, err = s.host.Compile(ctx, label, args); err == nil {
+		if slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "-fsanitize=") }) {
+			a, err = s.compileSanitized(ctx, p, st, args, inputs)
+		} else if a, err = s.host.Compile(ctx, label, args); err == nil {
 			a.Shortcut = func(context.Context) (*runner.Action, error) {
 				start, err := p.precompiled()
 				return start.shortcut(a), err
@@ -112,6 +118,7 @@ func (s *Splitter) action(ctx context.Context, p *pipeline, st *step, inputs []r
 	if err != nil {
 		return nil, err
 	}
+	a.Env, a.Reads = append(a.Env, p.jobs.env...), append(a.Reads, st.reads...)
 	_, a.Weight = st.tool.kind()
 	a.Inputs, a.Outputs, a.Reproduce = append(a.Inputs, inputs...), append(a.Outputs, st.outputs...), p.reproduce
 	return a, nil

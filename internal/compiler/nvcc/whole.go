@@ -15,50 +15,38 @@ import (
 // build runs a command line of the upper layer, split unless that is refused or
 // stock is set. p holds all but the parsed command and its jobs.
 func (d *Driver) build(ctx context.Context, p *pipeline, command func(output string) []string) (runner.Artifact, error) {
-	line, opened, err := d.expand(command(resultName))
-	if err == nil {
-		p.inv, err = d.newInvocation(d.tc.Compiler, line)
-	}
-	if err == nil {
-		p.inv.optionsFiles = opened
-		p.jobs, err = d.jobs(ctx, p.label, p.inv)
-	}
-	var result runner.Result
-	if err == nil && !d.stock {
-		result, err = d.run(ctx, p)
-	}
-	if cause := cmdline.AsCannotSplit(err); cause != nil {
+	if !d.stock {
+		result, err := d.split(ctx, p, command(resultName))
+		cause := cmdline.AsCannotSplit(err)
+		if cause == nil {
+			return result.Files[resultName], err
+		}
 		d.r.Log().Info("running nvcc whole and uncached", "subject", p.label.Subject, "reason", cause.Error())
 		p.jobs = nil
-	} else if err != nil || !d.stock {
-		return result.Files[resultName], err
 	}
-	a, err := d.whole(ctx, p, command(runner.Work+"/"+resultName))
-	if err != nil {
-		return runner.Artifact{}, err
-	}
-	result, err = d.r.Run(ctx, a)
-	return result.Files[resultName], err
+	return d.runForResult(ctx, d.whole(p, command(runner.Work+"/"+resultName)))
 }
 
-// whole returns the action that leaves a command to nvcc. Only an understood
-// job list tells what it depends on, so without one it is not cached.
-func (d *Driver) whole(ctx context.Context, p *pipeline, command []string) (*runner.Action, error) {
-	label := p.label.With(runner.WholeDriver, p.label.Arch, p.label.Step)
-	a := &runner.Action{Label: label, InProject: true, Uncached: true}
-	if p.jobs != nil {
-		var err error
-		if a, err = d.askNVCC(ctx, label, p.inv); err != nil {
-			return nil, err
-		}
-		if err := d.dependOnJobs(ctx, a, p); err != nil {
-			return nil, err
-		}
+func (d *Driver) split(ctx context.Context, p *pipeline, command []string) (runner.Result, error) {
+	line, err := d.expand(command)
+	if err == nil {
+		p.inv, err = d.newInvocation(command[0], line)
+	}
+	if err == nil {
+		p.jobs, err = d.jobs(ctx, p.label, p.inv)
+	}
+	if err != nil {
+		return runner.Result{}, err
+	}
+	return d.run(ctx, p)
+}
+
+// whole returns the action that leaves a command to nvcc. Nothing tells what it reads, so it is not cached.
+func (d *Driver) whole(p *pipeline, command []string) *runner.Action {
+	a := &runner.Action{Label: p.label.With(runner.WholeDriver, p.label.Arch, p.label.Step), InProject: true, Uncached: true}
+	if line, err := d.expand(command); err == nil && !line.Has("-keep", "-keep-dir", "-save-temps") {
 		// Without a folder of its own, nvcc writes a process ID into the object.
 		command = append(command, "--keep", "--keep-dir", runner.Work, forward("-Xcompiler", hostcc.HideWork))
-		if a.Discover != nil {
-			command = append(command, "-MD", "-MF", runner.Work+"/"+wholeDepfile)
-		}
 	}
 	if len(p.archDefines) > 0 {
 		const name = "arch-defines.h"
@@ -73,40 +61,9 @@ func (d *Driver) whole(ctx context.Context, p *pipeline, command []string) (*run
 		}
 		command = slices.Replace(command, at, at+1, paths...)
 	}
-	a.Commands, a.Outputs = [][]string{command}, []string{resultName}
-	if p.jobs == nil {
-		d.host.KeepSideFiles(a, resultName, objectName(label.Subject))
-	}
-	return a, nil
-}
-
-const wholeDepfile = "nvcc.d"
-
-func (d *Driver) dependOnJobs(ctx context.Context, a *runner.Action, p *pipeline) error {
-	a.Salt = append(append(a.Salt, p.jobs.digest), d.foldersShown(p)...)
-	a.Reads = slices.Concat(a.Reads, p.inv.optionsFiles, d.libdevice(p.jobs))
-	for _, st := range p.jobs.steps {
-		if st.tool != embed {
-			a.Tools = append(a.Tools, st.args[0])
-		}
-		switch st.tool {
-		case nvlink:
-			a.Reads = append(a.Reads, d.tc.LibDir+"/libcudadevrt.a")
-			if dir := valueOf(st.args, "-nvvmpath"); dir != "" {
-				a.Reads = append(a.Reads, d.libnvvm(dir)...)
-			}
-		case preprocess:
-			host, err := d.host.Describe(ctx, st.args)
-			if err != nil {
-				return err
-			}
-			a.Discover = func(work string) (runner.Consulted, error) {
-				return d.host.Consulted(work, wholeDepfile, st.args, host)
-			}
-		default:
-		}
-	}
-	return nil
+	a.Commands = [][]string{command}
+	d.host.KeepSideFiles(a, resultName, objectName(a.Subject))
+	return a
 }
 
 // archDefinesHeader does by __CUDA_ARCH__ what nvcc has no flag for.
