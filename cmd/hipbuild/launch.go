@@ -18,12 +18,26 @@ import (
 
 func newLaunchCommand() *cobra.Command {
 	var options launch.Options
+	var printPath bool
 	command := &cobra.Command{
-		Use:     "launch [flags] COMPILER [ARG...]",
-		Short:   "Run a compile or link per arch, in parallel and cached, in the manner of ccache",
-		Example: `  make CXX="hipbuild launch hipcc"`,
-		Args:    cobra.MinimumNArgs(1),
+		Use:   "launch [flags] COMPILER [ARG...]",
+		Short: "Run a compile or link per arch, in parallel and cached, in the manner of ccache",
+		Example: `  make CXX="hipbuild launch hipcc"
+  PATH="$(hipbuild launch --print-path):$PATH" make`,
+		Args: func(command *cobra.Command, args []string) error {
+			if printPath {
+				return cobra.ExactArgs(0)(command, args)
+			}
+			return cobra.MinimumNArgs(1)(command, args)
+		},
 		RunE: func(command *cobra.Command, args []string) (err error) {
+			if printPath {
+				dir, err := launch.NamesFolder()
+				if err == nil {
+					_, err = fmt.Fprintln(command.OutOrStdout(), dir)
+				}
+				return err
+			}
 			// A manifest that is being edited must not stop another tool's build.
 			if options.Cache, err = cacheconfig.ForFolder("."); err != nil {
 				if options.Cache, err = cacheconfig.Resolve(manifest.Cache{}); err != nil {
@@ -43,15 +57,28 @@ func newLaunchCommand() *cobra.Command {
 	}
 	flags := command.Flags()
 	flags.SetInterspersed(false)
-	flags.StringVar(&options.BaseDir, "base-dir", os.Getenv("HIPBUILD_BASE_DIR"), "make paths below `DIR` relative, so that checkouts share results")
-	flags.BoolVar(&options.Explain, "explain", os.Getenv("HIPBUILD_EXPLAIN") == "1", "say why each action runs, or why the command is not cached")
+	flags.StringVar(&options.BaseDir, "base-dir", os.Getenv(launch.BaseDirVariable), "make paths below `DIR` relative, so that checkouts share results")
+	flags.BoolVar(&options.Explain, "explain", os.Getenv(launch.ExplainVariable) == "1", "say why each action runs, or why the command is not cached")
+	flags.BoolVar(&printPath, "print-path", false, "print a folder of compilers' names that launch, to put first on PATH")
 	return command
 }
+
+// executeAs runs hipbuild as the compiler whose name it was called by.
+func executeAs(name string, args []string) int {
+	compiler, err := launch.Behind(name)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "hipbuild:", err)
+		return notFound
+	}
+	return execute(append([]string{"launch", compiler}, args...))
+}
+
+// The statuses that a shell gives.
+const cannotRun, notFound = 126, 127
 
 // become replaces this process, so that streams, signals and status are the program's own.
 // It returns only on failure, with the status that a shell would give.
 func become(args []string) error {
-	const cannotRun, notFound = 126, 127
 	path, err := exec.LookPath(args[0])
 	if err == nil || errors.Is(err, exec.ErrDot) {
 		err = syscall.Exec(path, args, os.Environ())

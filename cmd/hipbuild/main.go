@@ -8,10 +8,12 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"github.com/hipbuild/hipbuild/internal/app/launch"
 	"github.com/hipbuild/hipbuild/internal/engine/slurm"
 	"github.com/hipbuild/hipbuild/internal/sys/diag"
 )
@@ -30,7 +32,13 @@ func commandsFor(args []string) []func() *cobra.Command {
 	}
 }
 
-func main() { os.Exit(execute(os.Args[1:])) }
+func main() {
+	launch.LeavePath()
+	if name := filepath.Base(os.Args[0]); launch.IsCompilerName(name) {
+		os.Exit(executeAs(name, os.Args[1:]))
+	}
+	os.Exit(execute(os.Args[1:]))
+}
 
 // execute runs one command line and returns its exit status.
 func execute(args []string) int {

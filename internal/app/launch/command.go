@@ -32,6 +32,11 @@ type source struct {
 // newCommand refuses what would make anything but objects, or one linked file.
 func newCommand(table *cmdline.Table, program string, line cmdline.Line) (*command, error) {
 	c := &command{program: program, compileOnly: line.CompilesOnly()}
+	// nvcc_wrapper follows each compile with such a command.
+	if table == cmdline.NVCC && line.Has("-M", "-MM") && line.Has("-o") && !line.Has("-MF", "-MD", "-MMD") && !c.compileOnly {
+		c.compileOnly, c.mode = true, table.Parse([]string{"-c"})
+		c.depfile = depfile{wanted: true, alone: true, userOnly: line.Has("-MM"), path: line.Last("-o").Value}
+	}
 	language := ""
 	for _, arg := range line {
 		if table == cmdline.NVCC { // its -x reaches every input, wherever it stands
@@ -57,6 +62,7 @@ func newCommand(table *cmdline.Table, program string, line cmdline.Line) (*comma
 		case arg.Is(cmdline.Depfile):
 			c.depfile.take(arg)
 		case table == cmdline.GCC && c.depfile.takeFromLinker(arg):
+		case c.depfile.alone && (arg.Name == "-M" || arg.Name == "-MM"):
 		case arg.Is(cmdline.NoObject):
 			return nil, cmdline.CannotSplit(cmdline.MakesNoObject, arg.Text[0])
 		case arg.Is(cmdline.Question):

@@ -14,6 +14,7 @@ import (
 type depfile struct {
 	wanted   bool // by -MD or -MMD
 	ofLink   bool // wanted by the linker's --dependency-file
+	alone    bool // by -M: the list is the command's one output
 	userOnly bool
 	phony    bool
 	path     string

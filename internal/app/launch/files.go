@@ -59,6 +59,8 @@ func (l *launcher) deliver(r *runner.Runner, products []product) {
 			path, text := p.depfile.format(p.path, p.first, read)
 			r.Deliver(r.Bytes(text), path)
 		}
-		r.Deliver(p.file, p.path)
+		if !p.depfile.alone {
+			r.Deliver(p.file, p.path)
+		}
 	}
 }

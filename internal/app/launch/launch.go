@@ -27,6 +27,12 @@ import (
 // their children: one inside another would wait for the slot that it runs in.
 const Variable = "HIPBUILD_LAUNCH"
 
+// These give Options their defaults.
+const (
+	BaseDirVariable = "HIPBUILD_BASE_DIR"
+	ExplainVariable = "HIPBUILD_EXPLAIN"
+)
+
 // remoteBackoff spares each of a build's launchers the wait for a server that is down.
 const remoteBackoff = time.Minute
 
@@ -50,7 +56,8 @@ type Options struct {
 // Run makes the outputs of args, a compiler and its arguments. If it returns a
 // command, it has made nothing, and the caller must run that one instead.
 func Run(ctx context.Context, args []string, o Options) (instead []string, err error) {
-	if os.Getenv(Variable) == "off" {
+	args = withoutLink(args)
+	if os.Getenv(Variable) == "off" || rewritesForNVCC(args[0]) && standInForNVCC(o) == nil {
 		return args, nil
 	}
 	if err := os.Setenv(Variable, "off"); err != nil {
@@ -105,7 +112,7 @@ func memoDir(store *cache.Cache) string { return filepath.Join(store.Dir(), "mem
 func (l *launcher) read() (err error) {
 	name := filepath.Base(l.typed[0])
 	switch {
-	case isOtherTool(name):
+	case isOtherTool(name), rewritesForNVCC(name):
 		return cmdline.CannotSplit(cmdline.NotCompiler, name)
 	case isConfigureCheck(l.dir, l.typed):
 		return cmdline.CannotSplit(cmdline.ConfigureCheck, "")

@@ -2,6 +2,7 @@ package launch
 
 import (
 	"context"
+	"path/filepath"
 	"slices"
 
 	"github.com/hipbuild/hipbuild/gpu"
@@ -50,6 +51,12 @@ func (n *nvccCompiler) compileLine(c *command, src source) cmdline.Line {
 
 func (n *nvccCompiler) compile(ctx context.Context, c *command, src source, output string) (product, error) {
 	p := product{path: output, depfile: c.depfile, first: src.path, systemDirs: []string{n.tc.IncludeDir}}
+	if c.depfile.alone {
+		var err error
+		p.path = withoutExtension(filepath.Base(src.path)) + ".o" // the rule's target
+		p.read, err = n.splitter.Headers(ctx, c.program, n.compileLine(c, src))
+		return p, err
+	}
 	if slices.Equal(p.depfile.targets, []string{output}) {
 		p.depfile.targets = nil // and so it is escaped
 	}

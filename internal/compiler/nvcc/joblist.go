@@ -229,6 +229,10 @@ func (jobs *jobList) isRelocatable() bool {
 	return slices.ContainsFunc(jobs.steps, func(st *step) bool { return slices.Contains(st.args, "--device-c") })
 }
 
+func (jobs *jobList) stepsOf(t tool) []*step {
+	return slices.DeleteFunc(slices.Clone(jobs.steps), func(st *step) bool { return st.tool != t })
+}
+
 func (jobs *jobList) has(t tool) bool {
 	return slices.ContainsFunc(jobs.steps, func(st *step) bool { return st.tool == t })
 }

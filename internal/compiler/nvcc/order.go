@@ -35,18 +35,15 @@ func (p *pipeline) awaitTurn(st *step, a *runner.Action) {
 // After an edit to host code it ends in the host compile, and only the last device pass is urgent.
 func (p *pipeline) aheadOf(st *step) []*step {
 	steps := p.jobs.steps
-	all := func(t tool) []*step {
-		return slices.DeleteFunc(slices.Clone(steps), func(other *step) bool { return other.tool != t })
-	}
 	switch {
 	case st.tool == hostCompile && p.jobs.has(embed) && p.earlier() == nil:
-		return all(ptxas)
+		return p.jobs.stepsOf(ptxas)
 	case st.tool != preprocess || st == steps[0]:
 		return nil
 	case p.jobs.lastDevicePass() < 0 || p.jobs.feeds(st, steps[p.jobs.lastDevicePass()]):
 		return steps[:1]
 	}
-	return append(slices.DeleteFunc(all(cudafe), func(other *step) bool {
+	return append(slices.DeleteFunc(p.jobs.stepsOf(cudafe), func(other *step) bool {
 		return len(other.inputs) != 1 || !p.jobs.feeds(steps[0], other)
 	}), steps[0])
 }

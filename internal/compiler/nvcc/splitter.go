@@ -84,6 +84,37 @@ func (s *Splitter) Build(ctx context.Context, program string, line cmdline.Line)
 	return output, nil
 }
 
+// Headers lists what a compile would read. It runs only the preprocessing steps, which the compile shares.
+func (s *Splitter) Headers(ctx context.Context, program string, line cmdline.Line) ([]string, error) {
+	inv, err := s.newInvocation(program, line)
+	if err != nil {
+		return nil, err
+	}
+	p := &pipeline{label: runner.Label{Kind: runner.Compile, Vendor: vendor, Subject: inv.source}, inv: inv, begun: map[*step]gate{}}
+	if p.jobs, err = s.jobs(ctx, p.label, inv); err != nil {
+		return nil, err
+	}
+	steps := p.jobs.stepsOf(preprocess)
+	if len(steps) == 0 {
+		return nil, cmdline.CannotSplit(cmdline.MakesNoObject, "-M")
+	}
+	for _, st := range steps {
+		p.begun[st] = newGate()
+	}
+	passes := make([]runner.Result, len(steps))
+	err = s.r.Parallel(ctx, len(steps), func(ctx context.Context, i int) error {
+		a, err := s.action(ctx, p, steps[i], nil)
+		if err == nil {
+			passes[i], err = s.r.Run(ctx, a)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return s.readBy(ctx, passes)
+}
+
 // headersName is the list of files that a compile read, beside resultName.
 const headersName = "headers"
 
@@ -170,7 +201,9 @@ func (s *Splitter) runSteps(ctx context.Context, p *pipeline) (map[string]runner
 		}
 	}
 	if p.inv.listsHeaders {
-		made[headersName], err = s.listHeaders(ctx, passes)
+		var read []string
+		read, err = s.readBy(ctx, passes)
+		made[headersName] = s.r.Bytes([]byte(strings.Join(read, "\x00")))
 	}
 	return made, err
 }
@@ -210,17 +243,16 @@ func (p *pipeline) preprocessed(st *step) runner.Result {
 	return runner.Result{}
 }
 
-func (s *Splitter) listHeaders(ctx context.Context, passes []runner.Result) (runner.Artifact, error) {
-	var read []string
+func (s *Splitter) readBy(ctx context.Context, passes []runner.Result) (read []string, err error) {
 	for _, pass := range passes {
 		sets, err := s.r.Sets(ctx, pass)
 		if err != nil {
-			return runner.Artifact{}, err
+			return nil, err
 		}
 		for _, set := range sets {
 			read = append(read, set.Read...)
 		}
 	}
 	slices.Sort(read)
-	return s.r.Bytes([]byte(strings.Join(slices.Compact(read), "\x00"))), nil
+	return slices.Compact(read), nil
 }
