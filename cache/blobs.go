@@ -102,16 +102,16 @@ func (c *Cache) deliver(ctx context.Context, blob Blob, restart func() (io.Write
 		return source(w, blob)
 	}
 	err := from(c.copyLocal)
-	if errors.Is(err, ErrMissing) && c.team.mayHave(blob) {
-		if err = c.team.download(ctx, blob); err == nil {
+	if errors.Is(err, ErrMissing) && c.remote.mayHave(blob) {
+		if err = c.remote.download(ctx, blob); err == nil {
 			err = from(c.copyLocal)
 		}
-		if err != nil && c.team.mayHave(blob) { // the folder is what failed
-			err = from(func(w io.Writer, blob Blob) error { return c.team.fetchBlob(ctx, w, blob) })
+		if err != nil && c.remote.mayHave(blob) { // the folder is what failed
+			err = from(func(w io.Writer, blob Blob) error { return c.remote.fetchBlob(ctx, w, blob) })
 		}
 	}
 	if errors.Is(err, ErrMissing) {
-		c.wary.Store(true)
+		c.checkBlobs.Store(true)
 	}
 	return err
 }

@@ -7,10 +7,12 @@
 package cache
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -38,6 +40,16 @@ type File struct {
 type Entry struct {
 	Files []File
 	Data  []byte
+
+	// The rest only steers transfers.
+	IsIndex bool          // see AddToIndex
+	Index   Key           // the index through which this entry is found, if any
+	Members []Key         // the entries of the steps that made this one
+	Cost    time.Duration // the work that a hit spares
+}
+
+func (e Entry) sameAs(other Entry) bool {
+	return slices.Equal(e.Files, other.Files) && bytes.Equal(e.Data, other.Data)
 }
 
 // DefaultMaxSize is the size limit of a cache folder, unless Options sets one.
@@ -48,11 +60,21 @@ type Options struct {
 	Dir     string // DefaultDir if empty
 	MaxSize int64  // in bytes; DefaultMaxSize if zero
 
-	Remote         string // a folder, or an http or https address
+	Remote         string // a folder, or an http, https or s3 address
 	RemoteReadOnly bool   // upload nothing
 	// RemoteBackoff is for builds made of many short processes. After the remote
 	// cache fails, all that set this leave it alone for so long, in silence.
 	RemoteBackoff time.Duration
+	// Relay is for such builds too: a command that calls ServeRelay. It is started
+	// when needed, and keeps the connections to the remote cache for them all.
+	Relay []string
+	// Journal is a file, which must exist, to which Close adds the keys of the results used. See LookAhead.
+	Journal string
+
+	// With either of these, only entries are found that were made here under the
+	// same keys, or are signed by one of them. Without SigningKey, nothing is then uploaded.
+	TrustedKeys []string
+	SigningKey  string
 
 	// Warn hears once of an unwritable folder and once of a failing remote
 	// cache, on any goroutine, until Close returns.
@@ -63,10 +85,14 @@ type Options struct {
 type Cache struct {
 	options Options
 	local   *store.Store
-	team    *team // nil without a remote cache
+	remote  *remoteCache // nil without one
+	trust   trust
+	used    usage
+	// rewriting keeps a note from undoing a Put. A key's first byte chooses the lock.
+	rewriting [256]sync.Mutex
 
 	added      atomic.Int64 // bytes written
-	wary       atomic.Bool  // a blob went missing
+	checkBlobs atomic.Bool  // a blob went missing
 	unwritable sync.Once
 
 	mu       sync.Mutex
@@ -103,8 +129,11 @@ func open(options Options, remoteBudget time.Duration) (*Cache, error) {
 		options.Warn = func(string) {}
 	}
 	c := &Cache{options: options, local: store.Open(options.Dir), counters: map[string]int64{}}
+	if c.trust, err = newTrust(options.SigningKey, options.TrustedKeys); err != nil {
+		return nil, err
+	}
 	if options.Remote != "" {
-		if c.team, err = newTeam(c, remoteBudget); err != nil {
+		if c.remote, err = newRemoteCache(c, remoteBudget); err != nil {
 			return nil, err
 		}
 	}
@@ -114,49 +143,90 @@ func open(options Options, remoteBudget time.Duration) (*Cache, error) {
 // Dir returns the cache folder.
 func (c *Cache) Dir() string { return c.options.Dir }
 
-// Get looks for an entry in the cache folder. Its blobs are there too, or are
-// expected in the remote cache.
-func (c *Cache) Get(key Key) (Entry, bool) {
-	entry, err := c.readEntry(key)
-	if err != nil || !c.available(context.Background(), entry) {
-		return Entry{}, false
+// Identity changes with the trusted keys, and with the remote cache that hits are
+// uploaded to. A build that would be skipped under one must look its results up under another.
+func (c *Cache) Identity() string {
+	if c.remote == nil || c.remote.uploads == nil {
+		return c.trust.id
 	}
-	c.local.Use(store.Entries, key)
-	return entry, true
+	return c.trust.id + " " + c.remote.id
 }
 
-func (c *Cache) readEntry(key Key) (Entry, error) {
-	data, err := os.ReadFile(c.local.Path(store.Entries, key))
-	if err != nil {
-		return Entry{}, err
+// Get looks for an entry in the cache folder. Its blobs are there too, or are
+// expected in the remote cache. If that lacks the entry, an upload starts.
+func (c *Cache) Get(key Key) (Entry, bool) {
+	hit, ok := c.get(key)
+	if !ok || hit.IsIndex { // an index goes with the result that it leads to
+		return hit.Entry, ok
 	}
-	return decodeEntry(key, data)
+	if hit.shareable {
+		c.used.add(key, hit.Entry)
+	} else {
+		c.used.addKeys(hit.Members, nil)
+	}
+	if c.remote.writable() {
+		c.remote.uploads.offer(key, hit)
+	}
+	return hit.Entry, true
+}
+
+func (c *Cache) get(key Key) (storedEntry, bool) {
+	stored, err := c.readEntry(key)
+	if err != nil || !c.available(context.Background(), stored.Entry) || !c.hasEntry(key) {
+		return storedEntry{}, false
+	}
+	return stored, true
+}
+
+// hasEntry marks it as used.
+func (c *Cache) hasEntry(key Key) bool {
+	_, ok := c.local.Use(store.Entries, c.trust.localKey(key))
+	return ok
+}
+
+func (c *Cache) readEntry(key Key) (storedEntry, error) {
+	return c.readEntryFile(c.trust.localKey(key))
+}
+
+func (c *Cache) readEntryFile(name Key) (storedEntry, error) {
+	data, err := os.ReadFile(c.local.Path(store.Entries, name))
+	if err != nil {
+		return storedEntry{}, err
+	}
+	return decodeEntry(name, data)
+}
+
+func (c *Cache) writeEntry(key Key, stored storedEntry) error {
+	c.rewriting[key[0]].Lock()
+	defer c.rewriting[key[0]].Unlock()
+	name := c.trust.localKey(key)
+	return c.writeBytes(store.Entries, name, encodeEntry(name, stored))
+}
+
+// rewriteEntry stores the change if it returns true. A failure costs a later check and no more.
+func (c *Cache) rewriteEntry(key Key, change func(*storedEntry) bool) {
+	c.rewriting[key[0]].Lock()
+	defer c.rewriting[key[0]].Unlock()
+	name := c.trust.localKey(key)
+	if stored, err := c.readEntryFile(name); err == nil && change(&stored) {
+		_ = c.local.Write(store.Entries, name, func(w io.Writer) error {
+			_, err := w.Write(encodeEntry(name, stored))
+			return err
+		})
+	}
 }
 
 func (c *Cache) available(ctx context.Context, entry Entry) bool {
 	for _, f := range entry.Files {
-		if c.wary.Load() {
+		if c.checkBlobs.Load() {
 			if !c.intact(f.Blob) && c.deliver(ctx, f.Blob, discard) != nil {
 				return false
 			}
-		} else if !c.has(f.Blob) && !c.team.mayHave(f.Blob) {
+		} else if !c.has(f.Blob) && !c.remote.mayHave(f.Blob) {
 			return false
 		}
 	}
 	return true
-}
-
-// GetRemote looks for an entry in the remote cache. Its blobs are fetched when
-// they are read. The entry is kept in the cache folder, unless Get finds one.
-func (c *Cache) GetRemote(ctx context.Context, key Key) (Entry, bool) {
-	entry, ok := c.team.fetchEntry(ctx, key)
-	if !ok || !c.available(ctx, entry) {
-		return Entry{}, false
-	}
-	if _, ok := c.Get(key); !ok {
-		_ = c.writeBytes(store.Entries, key, encodeEntry(key, entry)) // warns; the entry is good regardless
-	}
-	return entry, true
 }
 
 // Put stores an entry, in place of any earlier one, and starts its upload. Put
@@ -165,17 +235,22 @@ func (c *Cache) Put(key Key, entry Entry) error {
 	if err := entry.validate(); err != nil {
 		return err
 	}
-	encoded := encodeEntry(key, entry)
-	c.team.share(key, upload{encoded, slices.Clone(entry.Files)})
-	return c.writeBytes(store.Entries, key, encoded)
+	c.used.add(key, entry)
+	err := c.writeEntry(key, storedEntry{Entry: entry, shareable: true})
+	if c.remote.writable() {
+		c.remote.uploads.put(key, entry)
+	}
+	return err
 }
 
-// PutLocal is Put for an entry that means nothing on another machine.
+// PutLocal is Put for an entry that means nothing on another machine. It stands
+// for all the results that this Cache has used so far: they become its Members.
 func (c *Cache) PutLocal(key Key, entry Entry) error {
 	if err := entry.validate(); err != nil {
 		return err
 	}
-	return c.writeBytes(store.Entries, key, encodeEntry(key, entry))
+	entry.Members = c.used.outermost()
+	return c.writeEntry(key, storedEntry{Entry: entry})
 }
 
 // Lock waits for any other process that works on key. If waited is set, look
@@ -197,7 +272,8 @@ func (c *Cache) count(name string, amount int64) {
 // has outgrown its limit. It writes nothing if nothing was stored or counted.
 // Trouble with the folder is no reason to fail a build, so it only warns.
 func (c *Cache) Close() error {
-	c.team.finish()
+	c.remote.finish()
+	c.writeJournal()
 	c.mu.Lock()
 	counters, added := c.counters, c.added.Swap(0)
 	c.counters = map[string]int64{}

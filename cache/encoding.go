@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
 )
@@ -14,12 +15,14 @@ import (
 // Execution API, so that a validating server accepts it and keeps its blobs.
 // stdout_raw holds entryMagic, a checksum and Data. The checksum covers the
 // key and the decoded fields rather than the bytes, as servers add metadata.
+// stderr_raw holds the extras, on which no result depends.
 const entryMagic = "hipbuild entry 1\n"
 
 // Field numbers of build.bazel.remote.execution.v2.
 const (
 	resultOutputFiles protowire.Number = 2
 	resultStdoutRaw   protowire.Number = 5
+	resultStderrRaw   protowire.Number = 7
 	filePath          protowire.Number = 1
 	fileDigest        protowire.Number = 2
 	fileIsExecutable  protowire.Number = 4
@@ -27,14 +30,74 @@ const (
 	digestSizeBytes   protowire.Number = 2
 )
 
+// Field numbers of the extras.
+const (
+	extraIndex protowire.Number = iota + 1
+	extraMembers
+	extraCost
+	extraIsIndex
+	extraSignature
+	extraShareable
+	extraSeenIn
+	extraSeenAt
+)
+
 var errDamagedEntry = errors.New("an entry does not match its checksum")
 
-func encodeEntry(key Key, entry Entry) []byte {
-	files := encodeFiles(entry.Files)
-	return appendBytes(files, resultStdoutRaw, append(seal(key, files, entry.Data), entry.Data...))
+// storedEntry is an Entry with what only one of the caches keeps of it.
+type storedEntry struct {
+	Entry
+	signature []byte // in the remote cache
+
+	shareable bool
+	// The remote cache that had the entry and all that it leads to, and when.
+	seenIn string
+	seenAt time.Time
 }
 
-func seal(key Key, encodedFiles, data []byte) []byte {
+func encodeEntry(key Key, e storedEntry) []byte {
+	files := encodeFiles(e.Files)
+	sum := checksum(key, files, e.Data)
+	extras := appendBytes(encodeLinks(e.Entry), extraSignature, e.signature)
+	extras = appendVarint(extras, extraShareable, protowire.EncodeBool(e.shareable))
+	if e.seenIn != "" {
+		extras = appendVarint(appendBytes(extras, extraSeenIn, []byte(e.seenIn)), extraSeenAt, uint64(e.seenAt.UnixNano()))
+	}
+	// The checked part goes last, so that no truncation goes unnoticed.
+	return appendBytes(appendBytes(files, resultStderrRaw, extras), resultStdoutRaw, append(sum, e.Data...))
+}
+
+func encodeLinks(e Entry) (out []byte) {
+	if e.Index != (Key{}) {
+		out = appendBytes(out, extraIndex, e.Index[:])
+	}
+	out = appendBytes(out, extraMembers, joinKeys(e.Members))
+	out = appendVarint(out, extraCost, uint64(e.Cost))
+	return appendVarint(out, extraIsIndex, protowire.EncodeBool(e.IsIndex))
+}
+
+func (e *storedEntry) decodeExtra(field protowire.Number, value []byte, number uint64) {
+	switch field {
+	case extraIndex:
+		copy(e.Index[:], value)
+	case extraMembers:
+		e.Members = splitKeys(value)
+	case extraCost:
+		e.Cost = time.Duration(number)
+	case extraIsIndex:
+		e.IsIndex = number != 0
+	case extraSignature:
+		e.signature = value
+	case extraShareable:
+		e.shareable = number != 0
+	case extraSeenIn:
+		e.seenIn = string(value)
+	case extraSeenAt:
+		e.seenAt = time.Unix(0, int64(number))
+	}
+}
+
+func checksum(key Key, encodedFiles, data []byte) []byte {
 	hash := sha256.New()
 	hash.Write(key[:])
 	hash.Write(protowire.AppendVarint(nil, uint64(len(encodedFiles))))
@@ -56,6 +119,9 @@ func encodeFiles(files []File) (out []byte) {
 }
 
 func appendBytes(b []byte, field protowire.Number, value []byte) []byte {
+	if len(value) == 0 {
+		return b
+	}
 	return protowire.AppendBytes(protowire.AppendTag(b, field, protowire.BytesType), value)
 }
 
@@ -67,22 +133,24 @@ func appendVarint(b []byte, field protowire.Number, value uint64) []byte {
 }
 
 // decodeEntry leaves it to the checksum to notice anything malformed.
-func decodeEntry(key Key, message []byte) (Entry, error) {
-	var entry Entry
-	var sealed []byte
+func decodeEntry(key Key, message []byte) (storedEntry, error) {
+	var entry storedEntry
+	var sum []byte
 	eachField(message, func(field protowire.Number, value []byte, _ uint64) {
 		switch field {
 		case resultOutputFiles:
 			entry.Files = append(entry.Files, decodeFile(value))
 		case resultStdoutRaw:
-			sealed = value
+			sum = value
+		case resultStderrRaw:
+			eachField(value, entry.decodeExtra)
 		}
 	})
-	if n := len(entryMagic) + sha256.Size; len(sealed) > n {
-		sealed, entry.Data = sealed[:n], sealed[n:]
+	if n := len(entryMagic) + sha256.Size; len(sum) > n {
+		sum, entry.Data = sum[:n], sum[n:]
 	}
-	if !bytes.Equal(sealed, seal(key, encodeFiles(entry.Files), entry.Data)) {
-		return Entry{}, errDamagedEntry
+	if !bytes.Equal(sum, checksum(key, encodeFiles(entry.Files), entry.Data)) {
+		return storedEntry{}, errDamagedEntry
 	}
 	return entry, entry.validate()
 }

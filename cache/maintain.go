@@ -111,7 +111,7 @@ func (c *Cache) Clear() (removed Amount, err error) {
 	if removed, err = c.trim(-1, 0); err != nil || len(c.local.Ledger().Counters) == 0 {
 		return removed, err
 	}
-	return removed, c.local.UpdateLedger(func(ledger *store.Ledger) { ledger.Counters, ledger.RemoteFailures = nil, nil })
+	return removed, c.local.UpdateLedger(func(ledger *store.Ledger) { ledger.Counters, ledger.Remotes = nil, nil })
 }
 
 // Verify reads the whole cache folder, and removes what is damaged.
@@ -142,7 +142,7 @@ func (c *Cache) Verify(ctx context.Context) (sound, damaged Amount, err error) {
 
 func (c *Cache) check(item store.Item) error {
 	if item.Area == store.Entries {
-		_, err := c.readEntry(item.ID)
+		_, err := c.readEntryFile(item.ID)
 		return err
 	}
 	f, err := os.Open(c.local.Path(item.Area, item.ID))

@@ -296,6 +296,7 @@ func TestABadAddressIsRefusedWithoutBeingQuoted(t *testing.T) {
 		"/ci:secret@host", "secret@host", `"https://ci:secret@host"`, `https:\\secret`, "https;//secret", "https//secret", "s3:secret", "s3/secret",
 		"host.example.org/secret", "host:8080/secret", "localhost/secret", "host?key=secret",
 		"https://ci:12/secret@host", "https://ci:12?secret@host", "https://secret#@host", "s3://ci:secret@bucket",
+		"s3://bucket?key=secret", "s3://secret:9000/x", "s3://bucket?endpoint=secret", "s3://bucket?region=secret/x", "s3:///secret",
 	} {
 		_, err := cache.Open(cache.Options{Dir: t.TempDir(), Remote: address})
 		require.Error(t, err, address)

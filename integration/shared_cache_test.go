@@ -297,7 +297,7 @@ func TestTheCacheCommands(t *testing.T) {
 	assert.LessOrEqual(t, cacheStatsOf(t, p).Bytes, int64(1000))
 
 	assert.Equal(t, 2, p.Run("cache", "trim", "--max-size", "-1").Exit)
-	for _, variable := range []string{"HIPBUILD_CACHE_MAX_SIZE=lots", "HIPBUILD_CACHE_MAX_SIZE=0", "HIPBUILD_REMOTE_CACHE=s3://bucket", "HIPBUILD_REMOTE_CACHE_READ_ONLY=maybe"} {
+	for _, variable := range []string{"HIPBUILD_CACHE_MAX_SIZE=lots", "HIPBUILD_CACHE_MAX_SIZE=0", "HIPBUILD_REMOTE_CACHE=grpc://host", "HIPBUILD_REMOTE_CACHE_READ_ONLY=maybe"} {
 		assert.Equal(t, 2, p.Exec("env", variable, "hipbuild", "cache", "stats").Exit, variable)
 	}
 }

@@ -72,10 +72,11 @@ type Toolchain struct {
 
 // Cache says where results are kept. Zero values mean the defaults.
 type Cache struct {
-	Dir            string // absolute
-	MaxSize        int64  // bytes
-	Remote         string // a URL or an absolute path
-	RemoteReadOnly bool
+	Dir               string // absolute
+	MaxSize           int64  // bytes
+	Remote            string // a URL or an absolute path
+	RemoteReadOnly    bool
+	RemoteTrustedKeys []string
 }
 
 // Slurm describes the allocation that a build asks for. Zero values leave the choice to Slurm.

@@ -122,14 +122,18 @@ func (r *reader) readToolchains(table *tomldoc.Node) map[string]deferred[Toolcha
 
 func (r *reader) readCache(n *tomldoc.Node) Cache {
 	c := Cache{
-		Dir:            r.absolute(n.Field("dir")),
-		Remote:         r.text(n.Field("remote")),
-		RemoteReadOnly: r.boolean(n.Field("remote-read-only")),
+		Dir:               r.absolute(n.Field("dir")),
+		Remote:            r.text(n.Field("remote")),
+		RemoteReadOnly:    r.boolean(n.Field("remote-read-only")),
+		RemoteTrustedKeys: r.list(n.Field("remote-trusted-keys")),
 	}
 	if cache.IsFolder(c.Remote) {
 		c.Remote = r.absolute(n.Field("remote"))
 	} else if _, err := cache.DescribeRemote(c.Remote); err != nil && r.unset == nil {
 		r.fail(n.Field("remote"), "", "%v", err)
+	}
+	if keys := n.Field("remote-trusted-keys"); len(itemsOf(keys)) > 0 && len(c.RemoteTrustedKeys) == 0 && r.unset == nil {
+		r.fail(keys, "to trust every writer, remove the setting", "%q names no key", keys.Name)
 	}
 	if size := n.Field("max-size"); size != nil {
 		var err error

@@ -170,6 +170,6 @@ func otherToolsWord(name string) string {
 		"cxxflags": "flags", "cxx-flags": "flags", "copts": "flags", "hipflags": "gpu-flags", "hip-flags": "gpu-flags",
 		"ldflags": "link-flags", "linkopts": "link-flags", "package": "project", "standard": "std",
 		"arch": "gpus", "archs": "gpus", "architectures": "gpus", "gpu-targets": "gpus",
-		"read-only": "remote-read-only", "debug": "debug-info", "opt-level": "opt",
+		"read-only": "remote-read-only", "trusted-keys": "remote-trusted-keys", "debug": "debug-info", "opt-level": "opt",
 	}[name]
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,7 +21,10 @@ import (
 
 func newCacheCommand() *cobra.Command {
 	command := &cobra.Command{Use: "cache", Short: "Show, trim, check or empty the cache"}
-	command.AddCommand(newCacheStatsCommand(), newCacheTrimCommand(), newCacheVerifyCommand(), newCacheClearCommand())
+	command.AddCommand(newCacheStatsCommand(), newCacheTrimCommand(), newCacheVerifyCommand(), newCacheClearCommand(), newCacheKeygenCommand())
+	command.AddCommand(&cobra.Command{Use: cacheconfig.RelayCommand, Hidden: true, Args: cobra.NoArgs, RunE: func(command *cobra.Command, _ []string) error {
+		return cache.ServeRelay(command.Context())
+	}})
 	return command
 }
 
@@ -121,6 +125,30 @@ func newCacheClearCommand() *cobra.Command {
 		fmt.Fprintln(command.OutOrStdout(), "removed", describeAmount(removed))
 		return err
 	})
+}
+
+func newCacheKeygenCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "keygen NAME FILE", Short: "Write a secret key for signing remote results to FILE, and print its public key",
+		Example: "  hipbuild cache keygen ci-1 ~/ci-1.key", Args: cobra.ExactArgs(2),
+		RunE: func(command *cobra.Command, args []string) error {
+			secret, public, err := cache.GenerateKey(args[0])
+			if err != nil {
+				return diag.Usagef("%v", err)
+			}
+			file, err := os.OpenFile(args[1], os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+			if err != nil {
+				return err
+			}
+			_, err = fmt.Fprintln(file, secret)
+			if err = errors.Join(err, file.Close()); err != nil {
+				_ = os.Remove(args[1])
+				return err
+			}
+			_, err = fmt.Fprintln(command.OutOrStdout(), public)
+			return err
+		},
+	}
 }
 
 func describeAmount(a cache.Amount) string {

@@ -13,7 +13,6 @@ import (
 	"github.com/hipbuild/hipbuild/internal/app/cacheconfig"
 	"github.com/hipbuild/hipbuild/internal/app/launch"
 	"github.com/hipbuild/hipbuild/internal/sys/diag"
-	"github.com/hipbuild/hipbuild/manifest"
 )
 
 func newLaunchCommand() *cobra.Command {
@@ -38,11 +37,11 @@ func newLaunchCommand() *cobra.Command {
 				}
 				return err
 			}
-			// A manifest that is being edited must not stop another tool's build.
-			if options.Cache, err = cacheconfig.ForFolder("."); err != nil {
-				if options.Cache, err = cacheconfig.Resolve(manifest.Cache{}); err != nil {
-					return err
-				}
+			options.Cache, err = cacheconfig.ForLauncher(".")
+			if errors.Is(err, cacheconfig.ErrKeysUnknown) {
+				return become(args)
+			} else if err != nil {
+				return err
 			}
 			if options.BaseDir != "" && !filepath.IsAbs(options.BaseDir) {
 				return diag.Usagef("the base folder must be an absolute path, not %q", options.BaseDir)

@@ -63,7 +63,7 @@ func buildBinary(path string) error {
 // clearSettings keeps the caller's preferences, and a calling make, out of the tests.
 func clearSettings() {
 	for _, variable := range os.Environ() {
-		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "HIPBUILD_") {
+		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "HIPBUILD_") || strings.HasPrefix(name, "AWS_") {
 			_ = os.Unsetenv(name)
 		}
 	}

@@ -1,6 +1,8 @@
 package remote
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"net/url"
 	"path/filepath"
@@ -30,11 +32,13 @@ func ParseAddress(text string) (Address, error) {
 		return Address{}, errors.New("the remote cache's address is not a valid URL")
 	case parsed.Scheme == "file" && parsed.Host == "" && parsed.User == nil && filepath.IsAbs(parsed.Path) && IsFolder(filepath.Clean(parsed.Path)):
 		return Address{dir: filepath.Clean(parsed.Path)}, nil
-	case !slices.Contains([]string{"http", "https"}, parsed.Scheme) || parsed.Hostname() == "":
+	case parsed.Scheme != "s3" && !isWeb(parsed):
 		return Address{}, errAddress
 	case strings.Contains(parsed.EscapedPath()+parsed.RawQuery+parsed.EscapedFragment(), "@"):
 		// What was read as the host and the path may be a user and a password.
 		return Address{}, errors.New("the remote cache's address has an @ after its host: in a password, write / as %2F, ? as %3F and # as %23; elsewhere, write @ as %40")
+	case parsed.Scheme == "s3":
+		return Address{url: parsed}, checkBucket(parsed)
 	}
 	return Address{url: parsed}, nil
 }
@@ -59,4 +63,23 @@ func (a Address) String() string {
 		return a.dir
 	}
 	return (&url.URL{Scheme: a.url.Scheme, Host: a.url.Host, Path: a.url.Path}).String()
+}
+
+// ID tells one remote cache from another, and holds no secret.
+func (a Address) ID() string {
+	place := a.String()
+	if a.url != nil && a.url.Scheme == "s3" {
+		place += " " + namedEndpoint(a.url.Query())
+	}
+	digest := sha256.Sum256([]byte(place))
+	return hex.EncodeToString(digest[:8])
+}
+
+// Tag is an ID that most likely changes with the credentials. Other users can
+// read it, so it has too little of their hash to test a guess against.
+func (a Address) Tag() string {
+	if a.url == nil {
+		return a.ID()
+	}
+	return a.ID() + "-" + a.settings()[:2]
 }

@@ -1,5 +1,5 @@
-// Package remote reaches a team's cache, in a folder or over HTTP, and keeps a
-// bad one from holding up a build. It moves bytes and checks none of them.
+// Package remote reaches a team's cache, in a folder, over HTTP or in S3, and
+// keeps a bad one from holding up a build. It moves bytes and checks none of them.
 package remote
 
 import (
@@ -21,11 +21,22 @@ type backend interface {
 	put(ctx context.Context, area store.Area, id store.ID, content *io.SectionReader) error
 }
 
-func newBackend(a Address) backend {
-	if a.dir != "" {
+// newBackend goes through a relay if it has the command that starts one.
+func newBackend(a Address, relay []string) backend {
+	switch {
+	case a.dir != "":
 		return folder{store.Open(a.dir)}
+	case relay != nil:
+		return throughRelay(a, relay, a.direct())
 	}
-	return newServer(a.url)
+	return a.direct()
+}
+
+func (a Address) direct() exchange {
+	if a.url.Scheme == "s3" {
+		return newBucket(a.url).exchange
+	}
+	return newServer(a.url).exchange
 }
 
 // folder is laid out as any cache folder, so the cache commands maintain it.

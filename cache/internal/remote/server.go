@@ -2,112 +2,119 @@ package remote
 
 import (
 	"context"
-	"encoding/hex"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"net/url"
 	"os"
+	"path"
 	"path/filepath"
+	"strings"
 	"sync"
 
 	"github.com/bgentry/go-netrc/netrc"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/hipbuild/hipbuild/cache/internal/store"
 )
 
-// errorPageLimit is how much of an unwanted body is read to keep its connection.
-const errorPageLimit = 64 << 10
+const maxRedirects = 5
 
-// server speaks Bazel's HTTP cache protocol.
+// server speaks Bazel's HTTP cache protocol, and as much WebDAV as it takes to make folders.
 type server struct {
-	base        url.URL // without credentials
-	client      *http.Client
+	base        *url.URL // without credentials
+	transport   *http.Transport
 	credentials func() credentials
+	folders     singleflight.Group
 }
 
 func newServer(address *url.URL) *server {
 	base := *address
-	base.User = nil
-	return &server{
-		base: base,
-		client: &http.Client{Transport: &http.Transport{
-			Proxy:               http.ProxyFromEnvironment,
-			ForceAttemptHTTP2:   true,
-			MaxIdleConnsPerHost: parallelFetches + parallelUploads,
-		}},
-		credentials: sync.OnceValue(func() credentials { return findCredentials(address) }),
-	}
+	base.User, base.Path = nil, "/"+strings.TrimPrefix(base.Path, "/")
+	return &server{base: &base, transport: newTransport(), credentials: sync.OnceValue(func() credentials { return findCredentials(address) })}
 }
 
-func (s *server) get(ctx context.Context, area store.Area, id store.ID) (io.ReadCloser, error) {
-	response, err := s.request(ctx, http.MethodGet, area, id, nil)
-	if err != nil {
-		return nil, err
-	}
-	return response.Body, nil
-}
-
-func (s *server) size(ctx context.Context, area store.Area, id store.ID) (int64, error) {
-	response, err := s.request(ctx, http.MethodHead, area, id, nil)
-	if err != nil {
-		return 0, err
-	}
-	discard(response)
-	return response.ContentLength, nil
-}
-
-func (s *server) put(ctx context.Context, area store.Area, id store.ID, content *io.SectionReader) error {
-	response, err := s.request(ctx, http.MethodPut, area, id, content)
-	if err == nil {
-		discard(response)
-	}
-	return err
-}
-
-func (s *server) request(ctx context.Context, method string, area store.Area, id store.ID, content *io.SectionReader) (*http.Response, error) {
-	request, err := http.NewRequestWithContext(ctx, method, s.base.JoinPath(string(area), hex.EncodeToString(id[:])).String(), nil)
-	if err != nil {
-		return nil, withoutURL(err)
-	}
-	if content != nil {
-		request.ContentLength = content.Size()
-		request.GetBody = func() (io.ReadCloser, error) {
-			return io.NopCloser(io.NewSectionReader(content, 0, content.Size())), nil
+func (s *server) exchange(ctx context.Context, method string, area store.Area, id store.ID, content *io.SectionReader) (*http.Response, error) {
+	target := fileURL(s.base, area, id)
+	response, err := s.send(ctx, method, target, content)
+	if method != http.MethodPut {
+		if statusOf(err) == http.StatusNotFound {
+			return nil, ErrNotFound
 		}
-		request.Body, _ = request.GetBody()
-		request.Header.Set("Content-Type", "application/octet-stream")
-		// Lets net/http repeat the request when the server closed an idle connection.
-		request.Header["Idempotency-Key"] = nil
+		return response, err
 	}
-	s.credentials().sign(request)
-	response, err := s.client.Do(request)
-	if err != nil {
-		return nil, withoutURL(err)
+	switch statusOf(err) {
+	// WebDAV prescribes the first for a missing folder. Some servers give the others.
+	case http.StatusConflict, http.StatusNotFound, http.StatusForbidden, http.StatusInternalServerError:
+		if s.makeFolder(ctx, path.Dir(target.Path)) != nil {
+			return nil, err
+		}
+	case http.StatusLocked: // another build writes the same file
+		pause(ctx, 2)
+	default:
+		return response, err
 	}
-	if response.StatusCode/100 == 2 {
-		return response, nil
-	}
-	discard(response)
-	if response.StatusCode == http.StatusNotFound && content == nil {
-		return nil, ErrNotFound
-	}
-	// The server's own words are left out: they could echo credentials.
-	return nil, fmt.Errorf("%s answered %d %s", method, response.StatusCode, http.StatusText(response.StatusCode))
+	return s.send(ctx, method, target, content)
 }
 
-func discard(response *http.Response) {
-	_, _ = io.CopyN(io.Discard, response.Body, errorPageLimit)
-	_ = response.Body.Close()
-}
-
-// withoutURL drops the address from an error, as its query may be a secret.
-func withoutURL(err error) error {
-	if withURL, ok := errors.AsType[*url.Error](err); ok {
-		return withURL.Err
-	}
+// makeFolder makes the folders above dir too, where they are missing.
+func (s *server) makeFolder(ctx context.Context, dir string) error {
+	_, err, _ := s.folders.Do(dir, func() (any, error) {
+		target := *s.base
+		target.Path, target.RawPath = dir+"/", ""
+		response, err := s.send(ctx, "MKCOL", &target, nil)
+		if status := statusOf(err); (status == http.StatusConflict || status == http.StatusNotFound) && path.Dir(dir) != "/" {
+			if err = s.makeFolder(ctx, path.Dir(dir)); err == nil {
+				response, err = s.send(ctx, "MKCOL", &target, nil)
+			}
+		}
+		if err == nil {
+			discard(response)
+		} else if statusOf(err) == http.StatusMethodNotAllowed { // it exists
+			err = nil
+		}
+		return nil, err
+	})
 	return err
+}
+
+// send follows redirects with the same method and content.
+func (s *server) send(ctx context.Context, method string, target *url.URL, content *io.SectionReader) (*http.Response, error) {
+	for range maxRedirects + 1 {
+		request, err := newRequest(ctx, method, target, content)
+		if err != nil {
+			return nil, err
+		}
+		if s.mayLearnCredentials(target) {
+			s.credentials().sign(request)
+		}
+		response, err := roundTrip(s.transport, request)
+		if err != nil || response.StatusCode/100 == 2 {
+			return response, err
+		}
+		discard(response)
+		refusal := &statusError{Method: method, Status: response.StatusCode}
+		next, err := response.Location()
+		switch {
+		case response.StatusCode/100 != 3 || err != nil || !isWeb(next):
+			return nil, refusal
+		case response.StatusCode == http.StatusSeeOther && content != nil: // names a page about the upload
+			return nil, refusal
+		case target.Scheme == "https" && next.Scheme == "http":
+			refusal.Reason = "a redirect from https to http"
+			return nil, refusal
+		}
+		target = next
+	}
+	return nil, errors.New("too many redirects")
+}
+
+// mayLearnCredentials is true of the server that was named, also once it has switched to TLS.
+func (s *server) mayLearnCredentials(target *url.URL) bool {
+	if s.base.Scheme == "http" && target.Scheme == "https" {
+		return strings.EqualFold(target.Hostname(), s.base.Hostname())
+	}
+	return strings.EqualFold(target.Host, s.base.Host)
 }
 
 type credentials struct{ token, user, password string }
@@ -115,7 +122,7 @@ type credentials struct{ token, user, password string }
 // findCredentials looks in the environment, then the address, then netrc.
 func findCredentials(address *url.URL) credentials {
 	found := credentials{
-		token:    os.Getenv("HIPBUILD_REMOTE_CACHE_TOKEN"),
+		token:    strings.TrimSpace(os.Getenv("HIPBUILD_REMOTE_CACHE_TOKEN")),
 		user:     os.Getenv("HIPBUILD_REMOTE_CACHE_USER"),
 		password: os.Getenv("HIPBUILD_REMOTE_CACHE_PASSWORD"),
 	}

@@ -23,8 +23,18 @@ type Ledger struct {
 	// nobody has to walk the store to learn that it needs no trim.
 	Size     int64     `json:"size"`
 	Measured time.Time `json:"measured"`
-	// RemoteFailures holds the last failure of each remote cache, by a hash of its address.
-	RemoteFailures map[string]time.Time `json:"remote_failures,omitempty"`
+	// Remotes holds what was learnt of each remote cache, by a hash of its address.
+	Remotes map[string]RemoteState `json:"remotes,omitempty"`
+}
+
+// RemoteState holds the last time of each event.
+type RemoteState struct {
+	Warned        time.Time     `json:"warned,omitzero"`
+	Failed        time.Time     `json:"failed,omitzero"`
+	Rest          time.Duration `json:"rest,omitzero"` // from Failed
+	UploadsFailed time.Time     `json:"uploads_failed,omitzero"`
+	Sampled       time.Time     `json:"sampled,omitzero"`
+	LostFiles     time.Time     `json:"lost_files,omitzero"`
 }
 
 func (s *Store) ledgerPath() string { return filepath.Join(s.dir, "ledger.json") }
@@ -38,8 +48,8 @@ func (s *Store) Ledger() Ledger {
 	if ledger.Counters == nil {
 		ledger.Counters = map[string]int64{}
 	}
-	if ledger.RemoteFailures == nil {
-		ledger.RemoteFailures = map[string]time.Time{}
+	if ledger.Remotes == nil {
+		ledger.Remotes = map[string]RemoteState{}
 	}
 	return ledger
 }

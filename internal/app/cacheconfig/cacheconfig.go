@@ -3,8 +3,11 @@ package cacheconfig
 
 import (
 	"cmp"
+	"errors"
 	"os"
 	"strconv"
+	"strings"
+	"unicode"
 
 	"github.com/hipbuild/hipbuild/cache"
 	"github.com/hipbuild/hipbuild/internal/sys/diag"
@@ -18,6 +21,7 @@ func Resolve(table manifest.Cache) (options cache.Options, err error) {
 		MaxSize:        cmp.Or(table.MaxSize, cache.DefaultMaxSize),
 		Remote:         table.Remote,
 		RemoteReadOnly: table.RemoteReadOnly,
+		TrustedKeys:    table.RemoteTrustedKeys,
 	}
 	if options.Dir == "" { // callers keep other files below it before they open the cache
 		if options.Dir, err = cache.DefaultDir(); err != nil {
@@ -45,7 +49,30 @@ func Resolve(table manifest.Cache) (options cache.Options, err error) {
 			return options, diag.Usagef("%v", err)
 		}
 	}
-	return options, nil
+	options.Journal = os.Getenv(journalVariable)
+	return options, resolveKeys(&options)
+}
+
+// resolveKeys takes an empty variable as unset, which is what CI makes of a secret that a job may not see.
+func resolveKeys(options *cache.Options) error {
+	isSeparator := func(c rune) bool { return c == ',' || unicode.IsSpace(c) }
+	if keys := strings.FieldsFunc(os.Getenv("HIPBUILD_REMOTE_CACHE_TRUSTED_KEYS"), isSeparator); len(keys) > 0 {
+		options.TrustedKeys = keys
+	}
+	options.SigningKey = strings.TrimSpace(os.Getenv("HIPBUILD_REMOTE_CACHE_SIGNING_KEY"))
+	if path := os.Getenv("HIPBUILD_REMOTE_CACHE_SIGNING_KEY_FILE"); path != "" && options.SigningKey == "" {
+		key, err := os.ReadFile(path)
+		if err != nil { // the "path" may be the key itself
+			return diag.Usagef("cannot read the file in HIPBUILD_REMOTE_CACHE_SIGNING_KEY_FILE: %v", errors.Unwrap(err))
+		}
+		if options.SigningKey = strings.TrimSpace(string(key)); options.SigningKey == "" {
+			return diag.Usagef("the file in HIPBUILD_REMOTE_CACHE_SIGNING_KEY_FILE is empty")
+		}
+	}
+	if err := cache.CheckKeys(options.SigningKey, options.TrustedKeys); err != nil {
+		return diag.Usagef("remote cache: %v", err)
+	}
+	return nil
 }
 
 // ForFolder resolves the options with the manifest in or above dir, if there is one.

@@ -9,11 +9,11 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"sync"
 
 	"github.com/hipbuild/hipbuild/gpu"
+	"github.com/hipbuild/hipbuild/internal/app/cacheconfig"
 	"github.com/hipbuild/hipbuild/internal/app/workspace"
 	"github.com/hipbuild/hipbuild/internal/compiler/toolchain"
 	"github.com/hipbuild/hipbuild/internal/sys/diag"
@@ -25,7 +25,7 @@ import (
 type Builder struct{ *workspace.Workspace }
 
 // withTrees configures a tree for each vendor, and holds the build folder while use runs.
-func (b Builder) withTrees(ctx context.Context, use func([]*Tree) error) error {
+func (b Builder) withTrees(ctx context.Context, use func([]*Tree) error) (err error) {
 	if b.Options.Slurm {
 		return diag.Usagef("--slurm needs a manifest of targets: CMake's build tool runs its own jobs")
 	}
@@ -37,6 +37,10 @@ func (b Builder) withTrees(ctx context.Context, use func([]*Tree) error) error {
 		return err
 	}
 	defer release()
+	if _, missing := os.Stat(b.treeDir(b.GPUs.Vendors()[0], b.Profile.Name)); missing != nil {
+		finish := b.LookAheadForLaunchers(ctx)
+		defer func() { finish(err == nil) }()
+	}
 	var trees []*Tree
 	for _, vendor := range b.GPUs.Vendors() {
 		tree, err := b.newTree(ctx, vendor)
@@ -108,14 +112,8 @@ func (b Builder) newTree(ctx context.Context, vendor gpu.Vendor) (*Tree, error) 
 	}, nil
 }
 
-// launcherEnvironment hands the cache's settings on, since a build folder elsewhere has no manifest above it.
 func (b Builder) launcherEnvironment() []string {
-	c := b.Cache
-	env := append(os.Environ(), "HIPBUILD_REMOTE_CACHE="+c.Remote, "HIPBUILD_REMOTE_CACHE_READ_ONLY="+strconv.FormatBool(c.RemoteReadOnly),
-		"HIPBUILD_CACHE_MAX_SIZE="+strconv.FormatInt(c.MaxSize, 10))
-	if dir, err := filepath.Abs(c.Dir); err == nil && c.Dir != "" {
-		env = append(env, "HIPBUILD_CACHE_DIR="+dir)
-	}
+	env := append(os.Environ(), cacheconfig.Environment(b.Cache)...)
 	if b.Options.Display.Explain {
 		env = append(env, "HIPBUILD_EXPLAIN=1")
 	}

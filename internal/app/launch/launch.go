@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -32,9 +31,6 @@ const (
 	BaseDirVariable = "HIPBUILD_BASE_DIR"
 	ExplainVariable = "HIPBUILD_EXPLAIN"
 )
-
-// remoteBackoff spares each of a build's launchers the wait for a server that is down.
-const remoteBackoff = time.Minute
 
 // A command is run with its response files spelled out, and the kernel takes
 // 2 MiB of arguments and variables, each with its end mark and pointer.
@@ -69,11 +65,12 @@ func Run(ctx context.Context, args []string, o Options) (instead []string, err e
 	}
 	err = l.read()
 	l.progress = ui.New(o.Stderr, ui.Options{Launcher: true, Explain: o.Explain, Colour: l.command != nil && l.command.colour, Root: l.dir})
-	o.Cache.Warn, o.Cache.RemoteBackoff = l.progress.Warn, remoteBackoff
+	o.Cache.Warn = l.progress.Warn
 	store, openErr := cache.Open(o.Cache)
 	if openErr != nil {
 		return nil, openErr
 	}
+	defer context.AfterFunc(ctx, store.StopTransfers)()
 	defer store.Close()
 	l.cache, l.view = store, files.Open(memoDir(store))
 	defer l.view.Close()

@@ -66,12 +66,18 @@ func (w *Workspace) DoLocally(ctx context.Context, options runner.Options, work 
 	if options.Cache, err = cache.Open(w.Cache); err != nil {
 		return runner.Summary{}, err
 	}
+	defer context.AfterFunc(ctx, options.Cache.StopTransfers)()
 	defer func() {
 		if err := options.Cache.Close(); err != nil {
 			w.Options.Log.Warn("closing the cache", "error", err)
 		}
 	}()
-	return runner.Do(ctx, options, work)
+	save := w.lookAhead(options)
+	summary, err := runner.Do(ctx, options, work)
+	if err == nil {
+		save()
+	}
+	return summary, err
 }
 
 // DryRun lends a runner that builds nothing, for asking drivers about their commands.

@@ -139,7 +139,7 @@ func (r *Runner) execute(ctx context.Context, c *call, way *Action, remote bool)
 	if r.options.BuildDir != "" {
 		output = strings.ReplaceAll(output, r.options.BuildDir+"/", Build+"/")
 	}
-	c.record.resultKey = r.store(ctx, c.request, c.result, outcome{Parts: c.parts.encode(), Output: output})
+	c.record.resultKey = r.store(ctx, c.request, c.result, outcome{Parts: c.parts.encode(), Output: output}, time.Since(c.record.Start))
 	return nil
 }
 

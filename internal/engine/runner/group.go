@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/hipbuild/hipbuild/cache"
 	"github.com/hipbuild/hipbuild/internal/engine/sched"
@@ -106,7 +107,11 @@ func (r *Runner) Group(ctx context.Context, label Label, key []string, inputs []
 	}
 	groupOf(ctx).addFiles(nil, result.Sets, inner.unrepeatable)
 	if inner.unrepeatable == "" {
-		r.store(ctx, q, result, outcome{Parts: b.encode(), Members: inner.members(made)})
+		var cost time.Duration
+		for _, record := range inner.records {
+			cost += record.Duration
+		}
+		r.store(ctx, q, result, outcome{Parts: b.encode(), Members: inner.members(made)}, cost)
 	}
 	return result, nil
 }

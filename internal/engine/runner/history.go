@@ -2,6 +2,7 @@ package runner
 
 import (
 	"encoding/binary"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -28,6 +29,12 @@ type history struct {
 	load func() map[string]pastRun // by Label.ID; read only when needed
 	// bySource has the longest tail among each source's actions.
 	bySource func() map[string]time.Duration
+}
+
+// HasHistory tells whether a build has run with this StateDir.
+func HasHistory(stateDir string) bool {
+	_, err := os.Stat(newHistory(stateDir, "").file)
+	return err == nil
 }
 
 func newHistory(stateDir, file string) *history {

@@ -1,11 +1,13 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
 	"slices"
-	"strconv"
+	"sync"
+	"time"
 
 	"github.com/hipbuild/hipbuild/cache"
 )
@@ -14,9 +16,6 @@ import (
 // the lists of sets that earlier runs consulted. That key and the present state
 // of one candidate's sets lead to the result. An action that discovers nothing
 // has one candidate, the empty one, which is not stored.
-
-// maxCandidates bounds the cost of a miss.
-const maxCandidates = 8
 
 // outcome is the data of a result's entry.
 type outcome struct {
@@ -41,41 +40,78 @@ type request struct {
 	outputs   []string // that an entry must have
 }
 
-type getter func(cache.Key) (cache.Entry, bool)
-
 func (r *Runner) lookup(ctx context.Context, q request, alsoRemote bool) *hit {
-	r.lookups <- struct{}{}
-	defer func() { <-r.lookups }()
-	local := r.options.Cache.Get
-	if found := r.lookupIn(ctx, q, local); found != nil || !alsoRemote {
+	if found := r.lookupLocally(ctx, q); found != nil || !alsoRemote {
 		return found
 	}
-	remote := func(key cache.Key) (cache.Entry, bool) { return r.options.Cache.GetRemote(ctx, key) }
-	found := r.lookupIn(ctx, q, remote)
-	if found != nil && q.discovers && !slices.ContainsFunc(readCandidates(local, q.key), sameSets(found.sets)) {
-		r.noteCacheError(r.addCandidate(q.key, found.sets))
+	return r.lookupRemotely(ctx, q)
+}
+
+type getter func(cache.Key) (cache.Entry, bool)
+
+func (r *Runner) lookupLocally(ctx context.Context, q request) *hit {
+	r.lookups <- struct{}{}
+	defer func() { <-r.lookups }()
+	for _, sets := range q.candidates(r.options.Cache.Get) {
+		if found := r.tryCandidate(ctx, q, sets, r.options.Cache.Get); found != nil {
+			return found
+		}
+	}
+	return nil
+}
+
+// lookupRemotely asks about all candidates at once, and holds no place among the lookups while it waits.
+func (r *Runner) lookupRemotely(ctx context.Context, q request) *hit {
+	if !r.options.Cache.HasRemote() {
+		return nil
+	}
+	candidates := q.candidates(func(key cache.Key) (cache.Entry, bool) { return r.options.Cache.GetRemote(ctx, key) })
+	hits := make([]*hit, len(candidates))
+	var tries sync.WaitGroup
+	for i, sets := range candidates {
+		tries.Go(func() {
+			r.lookups <- struct{}{}
+			defer func() { <-r.lookups }()
+			hits[i] = r.tryCandidate(ctx, q, sets, func(key cache.Key) (cache.Entry, bool) {
+				<-r.lookups
+				defer func() { r.lookups <- struct{}{} }()
+				if entry, ok := r.options.Cache.Get(key); ok { // fetched ahead, meanwhile
+					return entry, true
+				}
+				return r.options.Cache.GetRemote(ctx, key)
+			})
+		})
+	}
+	tries.Wait()
+	found := cmp.Or(hits...)
+	if found != nil && !slices.ContainsFunc(q.candidates(r.options.Cache.Get), func(sets []SetID) bool { return slices.Equal(sets, found.sets) }) {
+		r.noteCacheError(r.options.Cache.AddToIndex(q.key, found.sets))
 	}
 	return found
 }
 
-func (r *Runner) lookupIn(ctx context.Context, q request, get getter) *hit {
-	candidates := [][]SetID{nil}
-	if q.discovers {
-		candidates = readCandidates(get, q.key)
+func (q request) candidates(get getter) [][]SetID {
+	if !q.discovers {
+		return [][]SetID{nil}
 	}
-	for _, sets := range candidates {
-		key, _, err := r.resultKey(ctx, q.key, sets, false)
-		if err != nil {
-			continue
-		}
-		if entry, ok := get(key); ok {
-			if found := r.accept(ctx, q, entry); found != nil {
-				found.key, found.sets = key, sets
-				return found
-			}
-		}
+	index, _ := get(q.key)
+	return index.Lists()
+}
+
+func (r *Runner) tryCandidate(ctx context.Context, q request, sets []SetID, get getter) *hit {
+	key, _, err := r.resultKey(ctx, q.key, sets, false)
+	if err != nil {
+		return nil
 	}
-	return nil
+	entry, ok := get(key)
+	if !ok {
+		return nil
+	}
+	found := r.accept(ctx, q, entry)
+	if found != nil {
+		found.key, found.sets = key, sets
+	}
+	return found
 }
 
 // accept checks an entry, which may come from anywhere.
@@ -115,69 +151,27 @@ func (r *Runner) resultKey(ctx context.Context, action cache.Key, sets []SetID, 
 	return keyOf(fields...), states, nil
 }
 
-// A candidates entry names each set once among its files, so that the cache
-// keeps and shares them, and lists their positions in its data.
-func readCandidates(get getter, key cache.Key) (candidates [][]SetID) {
-	entry, ok := get(key)
-	var positions [][]int
-	if !ok || json.Unmarshal(entry.Data, &positions) != nil {
-		return nil
-	}
-	byName := map[string]SetID{}
-	for _, file := range entry.Files {
-		byName[file.Name] = file.Blob
-	}
-	for _, candidate := range positions[:min(len(positions), maxCandidates)] {
-		sets := make([]SetID, len(candidate))
-		for i, position := range candidate {
-			sets[i] = byName[strconv.Itoa(position)]
-		}
-		candidates = append(candidates, sets)
-	}
-	return candidates
-}
-
-func sameSets(sets []SetID) func([]SetID) bool {
-	return func(other []SetID) bool { return slices.Equal(other, sets) }
-}
-
-// addCandidate can lose a race with another build, which costs a miss and no more.
-func (r *Runner) addCandidate(key cache.Key, sets []SetID) error {
-	known := readCandidates(r.options.Cache.Get, key)
-	known = slices.DeleteFunc(known, sameSets(sets))
-	known = append([][]SetID{sets}, known[:min(len(known), maxCandidates-1)]...)
-
-	var entry cache.Entry
-	positionOf := map[SetID]int{}
-	positions := make([][]int, len(known))
-	for i, candidate := range known {
-		for _, id := range candidate {
-			if _, listed := positionOf[id]; !listed {
-				positionOf[id] = len(entry.Files)
-				entry.Files = append(entry.Files, cache.File{Name: strconv.Itoa(len(entry.Files)), Blob: id})
-			}
-			positions[i] = append(positions[i], positionOf[id])
-		}
-	}
-	entry.Data, _ = json.Marshal(positions)
-	return r.options.Cache.Put(key, entry)
-}
-
 // store files a result, and returns its key. A cache that cannot take it does not stop the build.
-func (r *Runner) store(ctx context.Context, q request, result Result, data outcome) cache.Key {
+func (r *Runner) store(ctx context.Context, q request, result Result, data outcome, cost time.Duration) cache.Key {
 	key, states, err := r.resultKey(ctx, q.key, result.Sets, true)
 	if err != nil {
 		return cache.Key{}
 	}
 	data.Sets, data.States = result.Sets, states
-	var entry cache.Entry
+	entry := cache.Entry{Cost: cost}
+	if q.discovers {
+		entry.Index = q.key
+	}
+	for _, m := range data.Members {
+		entry.Members = append(entry.Members, cache.Key(m.ResultKey))
+	}
 	for _, name := range slices.Sorted(maps.Keys(result.Files)) {
 		file := result.Files[name]
 		entry.Files = append(entry.Files, cache.File{Name: name, Blob: file.Blob, Executable: file.Executable})
 	}
 	entry.Data, _ = json.Marshal(data)
 	if err = r.options.Cache.Put(key, entry); err == nil && q.discovers {
-		err = r.addCandidate(q.key, result.Sets)
+		err = r.options.Cache.AddToIndex(q.key, result.Sets)
 	}
 	r.noteCacheError(err)
 	return key

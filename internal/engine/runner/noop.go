@@ -38,7 +38,7 @@ func (r *Runner) Deliver(a Artifact, path string) {
 }
 
 func noOpKey(o Options) cache.Key {
-	return keyOf(append([]string{"no-op", o.Files.Self(), o.Root, o.BuildDir}, o.Signature...)...)
+	return keyOf(append([]string{"no-op", o.Files.Self(), o.Cache.Identity(), o.Root, o.BuildDir}, o.Signature...)...)
 }
 
 func noOpFile(o Options) string { return filepath.Join(o.StateDir, "settled") }
