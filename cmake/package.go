@@ -58,7 +58,8 @@ func (p Package) Files() map[string][]byte {
 	var vendors []gpu.Vendor
 	for _, vendor := range p.GPUs.Vendors() {
 		if len(p.Libraries[vendor]) > 0 {
-			contents[p.file(string(vendor))], vendors = p.render(vendor), append(vendors, vendor)
+			p.addVendor(contents, vendor)
+			vendors = append(vendors, vendor)
 		}
 	}
 	if vendors == nil {
@@ -89,8 +90,8 @@ endif()
 	return contents
 }
 
-// render declares one vendor's targets through the functions of hipbuild-package.cmake.
-func (p Package) render(vendor gpu.Vendor) []byte {
+// addVendor declares one vendor's targets through the functions of hipbuild-package.cmake.
+func (p Package) addVendor(contents map[string][]byte, vendor gpu.Vendor) {
 	archs := p.GPUs.Archs(vendor)
 	if vendor == gpu.NVIDIA {
 		archs = nvcc.CMakeArchs(archs)
@@ -111,7 +112,14 @@ func (p Package) render(vendor gpu.Vendor) []byte {
 		argument(cmp.Or(map[manifest.Kind]string{manifest.Shared: "SHARED"}[l.Kind], "STATIC"), inPrefix, l.File)
 		argument("MODES", cmakeName, modes(l)...)
 		argument("INCLUDES", inPrefix, append([]string{"include", p.VendorHeaders(vendor)}, l.Includes...)...)
-		argument("DEFINES", text, l.Defines...)
+		plain, header := splitDefines(l.Defines)
+		if header != nil {
+			name := filepath.Join(p.VendorHeaders(vendor), "hipbuild", "defines", cmakeName(l.Name)+".h")
+			contents[name] = header
+			argument("FORCED_HEADER", inPrefix, name)
+		}
+		// With -D, none passes for a keyword such as SHARED.
+		argument("DEFINES", func(s string) string { return quote("-D" + s) }, plain...)
 		argument("FLAGS", quote, shellWords(l.Flags...))
 		argument("PACKAGES", func(s string) string { return quote(strings.ReplaceAll(s, " ", "")) }, l.Packages...)
 		argument("DEPS", cmakeName, l.Deps...)
@@ -121,7 +129,33 @@ func (p Package) render(vendor gpu.Vendor) []byte {
 		argument("LINK_FLAGS", text, ui.Quote(l.LinkFlags))
 		out.WriteString(")\n")
 	}
-	return out.Bytes()
+	contents[p.file(string(vendor))] = out.Bytes()
+}
+
+var plainDefine = lazyregexp.New(`^\w+(=[\w.+-]*)?$`)
+
+// splitDefines puts into a header the macros that a command line may not carry whole:
+// CMake drops those with parameters or a #, splits lists at ; and [, and nvcc splits at commas.
+func splitDefines(defines []string) (plain []string, header []byte) {
+	var text []byte
+	inHeader := map[string]bool{}
+	for _, define := range defines {
+		head, value, hasValue := strings.Cut(define, "=")
+		name, _, _ := strings.Cut(head, "(")
+		if plainDefine.MatchString(define) && !inHeader[name] {
+			plain = append(plain, define)
+			continue
+		}
+		if inHeader[name] = true; !hasValue {
+			value = "1"
+		}
+		value, _, _ = strings.Cut(value, "\n") // as compilers do with -D
+		text = fmt.Appendf(text, "#undef %s\n#define %s %s\n\n", name, head, value)
+	}
+	if text == nil {
+		return plain, nil
+	}
+	return plain, append([]byte("/* Written by hipbuild install: public defines of a library. */\n"), text...)
 }
 
 func inPrefix(path string) string {

@@ -63,7 +63,7 @@ func (in *installer) describeLibraries(vendor gpu.Vendor, named []string) (libra
 			l.Includes, l.Packages = append(l.Includes, foreign...), append(l.Packages, lists.Packages...)
 			l.Defines, l.Flags = append(l.Defines, lists.PublicDefines...), append(l.Flags, lists.PublicFlags...)
 		}
-		l.Defines, l.Flags = slices.DeleteFunc(l.Defines, namesBuildDir), slices.DeleteFunc(l.Flags, namesBuildDir)
+		l.Defines, l.Flags = in.forUsers(l.Defines, l.Flags)
 		if err := in.describeLink(&l, t, vendor); err != nil {
 			return nil, err
 		}
@@ -130,6 +130,28 @@ func (in *installer) describePrebuilt(l *cmake.Library, vendor gpu.Vendor, dirs,
 	}
 	l.LinkFlags = slices.DeleteFunc(slices.Clone(flags), namesBuildDir)
 	return nil
+}
+
+// forUsers keeps every macro as the library was compiled with it, and drops other flags that need the build folder.
+func (in *installer) forUsers(defines, flags []string) (allDefines, otherFlags []string) {
+	for i := 0; i < len(flags); i++ {
+		define, isDefine := strings.CutPrefix(flags[i], "-D")
+		switch {
+		case isDefine && define == "" && i+1 < len(flags):
+			i++
+			defines = append(defines, flags[i])
+		case isDefine:
+			defines = append(defines, define)
+		case i+1 < len(flags) && namesBuildDir(flags[i+1]) && !strings.HasPrefix(flags[i+1], "-"):
+			i++ // an option, with its value
+		case !namesBuildDir(flags[i]):
+			otherFlags = append(otherFlags, flags[i])
+		}
+	}
+	for _, define := range defines {
+		allDefines = append(allDefines, strings.ReplaceAll(define, manifest.BuildDir, in.BuildDir))
+	}
+	return allDefines, otherFlags
 }
 
 func namesBuildDir(word string) bool {
