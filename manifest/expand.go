@@ -21,6 +21,7 @@ const maxExpanded = 1 << 20
 // expand replaces ${env:NAME} and ${option:K} in s, a string of node n. $${ is a plain ${.
 func (r *reader) expand(n *tomldoc.Node, s string, placeholders []string) string {
 	var out strings.Builder
+	references := strings.ReplaceAll(s, "$${", "")
 	for {
 		before, rest, found := strings.Cut(s, "${")
 		if out.Len() > maxExpanded {
@@ -32,6 +33,12 @@ func (r *reader) expand(n *tomldoc.Node, s string, placeholders []string) string
 		case !found:
 			if strings.Contains(out.String(), "\x00") {
 				r.fail(n, "", "the string holds a NUL character")
+			}
+			// Later stages could not tell these from the placeholders that they fill.
+			for _, name := range placeholders {
+				if mark := "${" + name + map[bool]string{false: "}"}[name == targetPlaceholder]; strings.Count(out.String(), mark) > strings.Count(references, mark) {
+					r.fail(n, "spell it another way; in a shell, leave out the braces", "%q cannot be plain text in %q", mark, n.Name)
+				}
 			}
 			return out.String()
 		case strings.HasSuffix(before, "$"):

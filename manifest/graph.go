@@ -89,9 +89,10 @@ func (l *linker) addGenerator(g *Generator) {
 		edges = append(edges, e)
 	}
 	edges = append(edges, l.programsIn(g.Command, g.At.Key("command"))...)
-	for _, other := range l.Generators {
-		for _, input := range g.Inputs {
-			if other != g && slices.ContainsFunc(other.Outputs, func(output string) bool { return matches(input, output) }) {
+	for _, input := range g.Inputs {
+		matches := matcher(input)
+		for _, other := range l.Generators {
+			if other != g && slices.ContainsFunc(other.Outputs, matches) {
 				edges = append(edges, edge{other.Name, g.At.Key("inputs").Item(input)})
 			}
 		}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/hipbuild/hipbuild/internal/sys/diag"
+	"github.com/hipbuild/hipbuild/internal/sys/files"
 	"github.com/hipbuild/hipbuild/manifest/internal/tomldoc"
 )
 
@@ -89,6 +90,9 @@ func Default(dir string) (*Project, error) {
 }
 
 func readLimited(path string) ([]byte, error) {
+	if err := files.CheckRegular(path); err != nil {
+		return nil, err
+	}
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err

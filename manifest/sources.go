@@ -40,7 +40,8 @@ func (p *Project) Sources(t *Target, vendor, buildDir string) ([]Source, error) 
 		if _, err := f.find(pattern, t.At.Key("exclude").Item(pattern), sourcetree.IsPattern(pattern)); err != nil {
 			return nil, err
 		}
-		maps.DeleteFunc(found, func(file, _ string) bool { return matches(pattern, file) || strings.HasPrefix(file, pattern+"/") })
+		matches := matcher(pattern)
+		maps.DeleteFunc(found, func(file, _ string) bool { return matches(file) || strings.HasPrefix(file, pattern+"/") })
 	}
 	if len(found) == 0 && len(lists.Sources) > 0 {
 		return nil, t.At.Key("sources").Errorf("check exclude, and that not only headers are listed", "no source of %q is left to compile", t.Name)
@@ -109,11 +110,13 @@ func (p *Project) reachable(name, vendor string, seen map[string]bool) map[strin
 	return seen
 }
 
-func matches(pattern, file string) bool {
-	inBuild := func(s string) (string, bool) { return strings.CutPrefix(s, BuildDir+"/") }
-	pattern, patternInBuild := inBuild(pattern)
-	file, fileInBuild := inBuild(file)
-	return patternInBuild == fileInBuild && sourcetree.Match(pattern, file)
+func matcher(pattern string) func(file string) bool {
+	pattern, patternInBuild := strings.CutPrefix(pattern, BuildDir+"/")
+	matches := sourcetree.Matcher(pattern)
+	return func(file string) bool {
+		file, fileInBuild := strings.CutPrefix(file, BuildDir+"/")
+		return patternInBuild == fileInBuild && matches(file)
+	}
 }
 
 // finder matches patterns against the disk and against what generators will write.
@@ -142,8 +145,9 @@ func (f finder) find(pattern string, at Place, mayBeEmpty bool) ([]string, error
 			return nil, at.Errorf("", "%q: %v", pattern, err)
 		}
 	}
+	matches := matcher(pattern)
 	for output := range f.generated {
-		if matches(pattern, output) {
+		if matches(output) {
 			files = append(files, output)
 		}
 	}

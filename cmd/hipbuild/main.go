@@ -144,6 +144,7 @@ func cancelOnSignal() context.Context {
 		caught, _ := (<-signals).(syscall.Signal)
 		signal.Stop(signals)
 		cancel(interrupted(caught))
+		exitSoon(interrupted(caught))
 	}()
 	return ctx
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/hipbuild/hipbuild/cmake"
 	"github.com/hipbuild/hipbuild/gpu"
+	"github.com/hipbuild/hipbuild/internal/sys/files"
 	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
 	"github.com/hipbuild/hipbuild/internal/sys/owned"
 	"github.com/hipbuild/hipbuild/internal/sys/process"
@@ -51,7 +52,7 @@ func (t *Tree) run(ctx context.Context, out io.Writer, step string, args ...stri
 // cache reads CMakeCache.txt, and is empty for a tree that does not exist.
 func (t *Tree) cache() map[string]string {
 	variables := map[string]string{}
-	data, _ := os.ReadFile(filepath.Join(t.Dir, cacheFile))
+	data, _ := files.ReadRegular(filepath.Join(t.Dir, cacheFile))
 	for line := range strings.Lines(string(data)) {
 		if key, value, ok := strings.Cut(strings.TrimSuffix(line, "\n"), "="); ok {
 			name, _, _ := strings.Cut(key, ":")

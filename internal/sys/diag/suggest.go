@@ -6,11 +6,17 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
+// longestWord bounds the cost of a comparison, which is the product of two lengths.
+const longestWord = 200
+
 // Closest returns the candidate that word most likely misspells, or "".
 func Closest(word string, candidates []string) string {
 	word = strings.ToLower(word)
 	best, bestCost := "", 2*max(2, len(word)/3)+1
 	for _, candidate := range candidates {
+		if len(word) > longestWord || len(candidate) > 2*longestWord {
+			continue
+		}
 		lower := strings.ToLower(candidate)
 		cost := 2 * levenshtein.ComputeDistance(word, lower)
 		if isTransposed(word, lower) {

@@ -2,9 +2,8 @@
 package sourcetree
 
 import (
-	"errors"
-	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -12,10 +11,9 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
-)
 
-// maxBranches bounds the {a,b} groups and the ** of one pattern, each of which multiplies its cost.
-const maxBranches = 8
+	"github.com/hipbuild/hipbuild/internal/sys/files"
+)
 
 // Tree is a project's folder. It lists each folder once, and is for one goroutine.
 type Tree struct {
@@ -50,48 +48,74 @@ func (t *Tree) IsDir(name string) bool {
 	return err == nil && info.IsDir()
 }
 
-// IsPattern reports whether s has wildcards.
-func IsPattern(s string) bool { return strings.ContainsAny(s, "*?[{") }
-
-// Match reports whether a path is the pattern itself or matches it.
-func Match(pattern, name string) bool {
-	if pattern == name || !IsPattern(pattern) || check(pattern) != nil {
-		return pattern == name
-	}
-	return doublestar.MatchUnvalidated(pattern, name)
-}
-
-func check(pattern string) error {
-	if strings.Count(pattern, "{")+strings.Count(pattern, "**") > maxBranches {
-		return fmt.Errorf("a pattern may have at most %d of { and ** together", maxBranches)
-	}
-	if !doublestar.ValidatePattern(pattern) {
-		return errors.New("a [ or { of the pattern is not closed")
-	}
-	return nil
-}
-
 // Glob lists the files that match, in no fixed order. A name that exists stands
-// for itself, whatever characters it has. ** does not follow links to folders.
+// for itself, whatever characters it has. Wildcards follow no link to a folder.
 func (t *Tree) Glob(pattern string) ([]string, error) {
 	if _, err := os.Stat(t.Abs(pattern)); err == nil {
-		return []string{pattern}, nil
+		return []string{pattern}, files.CheckRegular(t.Abs(pattern))
 	}
 	base, rest := t.split(pattern)
 	if !IsPattern(rest) {
 		return nil, nil
 	}
-	if err := check(rest); err != nil {
+	alternatives, err := expand(rest)
+	if err != nil {
 		return nil, err
 	}
-	var files []string
-	err := doublestar.GlobWalk(view{t, t.Abs(base)}, rest, func(name string, entry fs.DirEntry) error {
-		if file := path.Join(base, name); entry.Type().IsRegular() || t.isFile(file) {
-			files = append(files, file)
+	found := map[string]bool{}
+	for _, alternative := range alternatives {
+		top, rest := t.split(base + alternative)
+		w := walk{Tree: t, top: path.Clean(top), parts: strings.Split(rest, "/"), seen: map[place]bool{}, found: found}
+		if err := w.from(place{w.top, 0}); err != nil {
+			return nil, err
 		}
+	}
+	return slices.Collect(maps.Keys(found)), nil
+}
+
+// walk matches a pattern without braces. It comes to each place once, however many ** lead there.
+type walk struct {
+	*Tree
+	top   string
+	parts []string
+	seen  map[place]bool
+	found map[string]bool
+}
+
+// place is a folder, with the index of the part that its entries are to match.
+type place struct {
+	dir  string
+	part int
+}
+
+func (w *walk) from(at place) error {
+	if w.seen[at] {
 		return nil
-	}, doublestar.WithFilesOnly(), doublestar.WithNoFollow(), doublestar.WithNoHidden(), doublestar.WithFailOnIOErrors())
-	return files, err
+	}
+	w.seen[at] = true
+	entries, err := w.list(at.dir)
+	if err != nil || at.dir != w.top && w.isBuildTree(w.Abs(at.dir), entries) {
+		return err
+	}
+	part, isLast := w.parts[at.part], at.part == len(w.parts)-1
+	if part == "**" && !isLast {
+		err = w.from(place{at.dir, at.part + 1})
+	}
+	for _, entry := range entries {
+		name := entry.Name()
+		if err != nil || name[0] == '.' && strings.IndexAny(part, "*?") == 0 || !doublestar.MatchUnvalidated(part, name) {
+			continue
+		}
+		switch name = path.Join(at.dir, name); {
+		case entry.IsDir() && part == "**":
+			err = w.from(place{name, at.part})
+		case entry.IsDir() && !isLast:
+			err = w.from(place{name, at.part + 1})
+		case isLast && (entry.Type().IsRegular() || w.isFile(name)):
+			w.found[name] = true
+		}
+	}
+	return err
 }
 
 func (t *Tree) isFile(name string) bool {
@@ -110,34 +134,14 @@ func (t *Tree) split(pattern string) (base, rest string) {
 	}
 }
 
-// view is the part of a tree below one folder, without its build trees.
-type view struct {
-	*Tree
-	base string
-}
-
-func (v view) Open(name string) (fs.File, error) { return os.Open(filepath.Join(v.base, name)) }
-
-func (v view) Stat(name string) (fs.FileInfo, error) {
-	info, err := os.Stat(filepath.Join(v.base, name))
-	if err != nil && !errors.Is(err, fs.ErrPermission) {
-		err = fs.ErrNotExist // also where a file stands in place of a folder
-	}
-	return info, err
-}
-
-func (v view) ReadDir(name string) ([]fs.DirEntry, error) {
-	dir := filepath.Join(v.base, name)
-	entries, listed := v.listings[dir]
-	if !listed {
+func (t *Tree) list(dir string) ([]fs.DirEntry, error) {
+	entries, listed := t.listings[dir]
+	if !listed && t.IsDir(dir) {
 		var err error
-		if entries, err = os.ReadDir(dir); err != nil {
+		if entries, err = os.ReadDir(t.Abs(dir)); err != nil {
 			return nil, err
 		}
-		v.listings[dir] = entries
-	}
-	if name != "." && v.isBuildTree(dir, entries) {
-		return nil, nil
+		t.listings[dir] = entries
 	}
 	return entries, nil
 }
