@@ -29,6 +29,9 @@ type source struct {
 	at       int    // its place in the line
 }
 
+// isHeader is true of a source that is to be precompiled.
+func (s source) isHeader() bool { return strings.HasSuffix(s.language, "-header") }
+
 // newCommand refuses what would make anything but objects, or one linked file.
 func newCommand(table *cmdline.Table, program string, line cmdline.Line) (*command, error) {
 	c := &command{program: program, compileOnly: line.CompilesOnly()}
@@ -67,7 +70,7 @@ func newCommand(table *cmdline.Table, program string, line cmdline.Line) (*comma
 			return nil, cmdline.CannotSplit(cmdline.MakesNoObject, arg.Text[0])
 		case arg.Is(cmdline.Question):
 			return nil, cmdline.CannotSplit(cmdline.AsksQuestion, arg.Text[0])
-		case arg.Is(cmdline.Uncacheable | cmdline.Unsplittable):
+		case (cmdline.Line{arg}).Cacheable() != nil:
 			return nil, cmdline.CannotSplit(cmdline.UnmodelledFlag, strings.Join(arg.Text, " "))
 		default:
 			c.line = append(c.line, arg)
@@ -82,7 +85,7 @@ func newCommand(table *cmdline.Table, program string, line cmdline.Line) (*comma
 func (c *command) addInput(arg cmdline.Arg, language string) error {
 	switch {
 	case language == "" && isLinkInput(arg.Value):
-	case language == "" && cmdline.IsSource(arg.Value), arg.Value != "-" && slices.Contains([]string{"c", "c++", "hip", "cu"}, language):
+	case language == "" && cmdline.IsSource(arg.Value), arg.Value != "-" && slices.Contains([]string{"c", "c++", "hip", "cu", "c-header", "c++-header"}, language):
 		c.sources = append(c.sources, source{arg.Value, language, len(c.line)})
 	default:
 		return cmdline.CannotSplit(cmdline.OtherLanguage, arg.Value)
@@ -94,6 +97,8 @@ func (c *command) addInput(arg cmdline.Arg, language string) error {
 func isLinkInput(path string) bool {
 	return slices.Contains([]string{".o", ".obj", ".lo", ".a"}, filepath.Ext(path)) || linkinputs.IsShared(path)
 }
+
+func (c *command) namesOutput() bool { return len(c.line.With(cmdline.NamesOutput)) > 0 }
 
 func (c *command) inputs() []string { return c.line.Values(cmdline.Input) }
 
@@ -112,6 +117,10 @@ func (c *command) check(lastLanguage string) error {
 		return cmdline.CannotSplit(cmdline.UnmodelledFlag, "-MD without -c")
 	case c.depfile.ofLink && c.compileOnly:
 		return cmdline.CannotSplit(cmdline.UnmodelledFlag, "--dependency-file with -c")
+	case slices.ContainsFunc(c.sources, source.isHeader) && (c.output == "" || !c.compileOnly):
+		return cmdline.CannotSplit(cmdline.OtherLanguage, "a header without -c and -o")
+	case !c.compileOnly && sources > 0 && c.namesOutput(): // those files too are named differently by each version
+		return c.line.Refuse(cmdline.NamesOutput)
 	case sources > 0 && c.line.Has("-dlink"):
 		return cmdline.CannotSplit(cmdline.UnmodelledFlag, "-dlink with a source")
 	}

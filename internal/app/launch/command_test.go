@@ -39,7 +39,7 @@ func TestRefusals(t *testing.T) {
 		"--version":                   cmdline.AsksQuestion,
 		"-c a.c -print-file-name=x":   cmdline.AsksQuestion,
 		"-c a.c --save-temps":         cmdline.UnmodelledFlag,
-		"-c a.c -gsplit-dwarf":        cmdline.UnmodelledFlag,
+		"a.c -gsplit-dwarf":           cmdline.UnmodelledFlag,
 		"-c a.c -Xclang -MF":          cmdline.UnmodelledFlag,
 		"a.o -Wl,-Map=m":              cmdline.UnmodelledFlag,
 		"a.o -Xlinker --print-map":    cmdline.UnmodelledFlag,

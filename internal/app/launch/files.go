@@ -1,10 +1,13 @@
 package launch
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
+	"github.com/hipbuild/hipbuild/internal/compiler/hostcc"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 )
 
@@ -21,6 +24,9 @@ func (l *launcher) checkFiles() error {
 				return cmdline.CannotSplit(cmdline.BadArguments, output+" is input and output")
 			}
 		}
+	}
+	for _, output := range l.command.outputs() {
+		outputs = append(outputs, l.command.line.SideFiles(output)...)
 	}
 	if path := l.command.depfile.path; path != "" {
 		outputs = append(outputs, path)
@@ -42,6 +48,17 @@ func checkOutput(path string) error {
 	return nil
 }
 
+// sideFilesIn picks from an action's files those that belong beside output.
+func (l *launcher) sideFilesIn(made map[string]runner.Artifact, output string) map[string]runner.Artifact {
+	byPath := map[string]runner.Artifact{}
+	for _, path := range l.command.line.SideFiles(output) {
+		if file, found := made[hostcc.SideFile(path)]; found {
+			byPath[path] = file
+		}
+	}
+	return byPath
+}
+
 // deliver puts each depfile first: an object must never be newer than its list of headers.
 func (l *launcher) deliver(r *runner.Runner, products []product) {
 	for _, p := range products {
@@ -58,6 +75,11 @@ func (l *launcher) deliver(r *runner.Runner, products []product) {
 			}
 			path, text := p.depfile.format(p.path, p.first, read)
 			r.Deliver(r.Bytes(text), path)
+		}
+		for _, path := range slices.Sorted(maps.Keys(p.sideFiles)) {
+			if file := p.sideFiles[path]; file.Size > 0 || filepath.Ext(path) == ".su" { // which is empty for a source without functions
+				r.Deliver(file, path)
+			}
 		}
 		if !p.depfile.alone {
 			r.Deliver(p.file, p.path)

@@ -34,6 +34,11 @@ func (g *gccCompiler) describe(ctx context.Context, args []string) (*hostcc.Comp
 func (g *gccCompiler) compile(ctx context.Context, c *command, src source, output string) (product, error) {
 	const name = "object.o"
 	args := slices.Concat(c.spell(c.compileFlags(src)), g.folderFlags(), []string{"-fdiagnostics-color=always", "-c", src.path, "-o", runner.Work + "/" + name})
+	// With this flag the depfile lists what a precompiled header read. It shows in debug information, so others go without.
+	_, precompiled := forcedPrecompiled(g.r, c)
+	if precompiled && !src.isHeader() {
+		args = append(args, "-fpch-deps")
+	}
 	described, err := g.describe(ctx, args)
 	if err != nil {
 		return product{}, err
@@ -42,16 +47,20 @@ func (g *gccCompiler) compile(ctx context.Context, c *command, src source, outpu
 	if err != nil {
 		return product{}, err
 	}
-	discover := a.Discover
-	a.Discover = func(work string) (runner.Consulted, error) {
-		consulted, err := discover(work)
-		return g.withPrecompiled(consulted), err
+	if discover := a.Discover; !precompiled && !src.isHeader() {
+		a.Discover = func(work string) (runner.Consulted, error) {
+			consulted, err := discover(work)
+			return g.withPrecompiled(consulted), err
+		}
+	}
+	if c.namesOutput() {
+		g.host.AtRealPath(a, name, output)
 	}
 	p := product{path: output, depfile: c.depfile, first: src.path, systemDirs: described.SearchDirs}
 	return g.run(ctx, a, name, p)
 }
 
-// withPrecompiled guards against NAME.gch, which GCC reads in place of a header and leaves out of its depfile.
+// withPrecompiled guards against NAME.gch, which GCC reads in place of a header. The headers in it may read the clock.
 func (g *gccCompiler) withPrecompiled(consulted runner.Consulted) runner.Consulted {
 	for _, set := range consulted.Sets {
 		for _, path := range slices.Concat(set.Read, set.Searched) {
@@ -70,31 +79,47 @@ func (g *gccCompiler) link(ctx context.Context, c *command, objects []string) (p
 	if _, err := g.describe(ctx, args); err != nil {
 		return product{}, err
 	}
+	if c.namesOutput() && c.line.Has("-flto") {
+		return product{}, c.line.Refuse(cmdline.NamesOutput)
+	}
 	a, err := g.host.Link(ctx, runner.Label{Kind: runner.Link, Subject: output}, args)
 	if err != nil {
 		return product{}, err
 	}
+	a.Uncached = false // flags such as --coverage only add a library
 	return g.run(ctx, a, name, c.linkProduct())
 }
 
 func (g *gccCompiler) run(ctx context.Context, a *runner.Action, name string, p product) (product, error) {
-	a.Outputs, a.Reproduce = []string{name}, g.typed
+	a.Outputs, a.Reproduce = append(a.Outputs, name), g.typed
 	result, err := g.r.Run(ctx, a)
 	if err != nil {
 		return product{}, err
 	}
+	p.sideFiles = g.sideFilesIn(result.Files, p.path)
 	if p.file = result.Files[name]; p.depfile.wanted || p.depfile.ofLink {
 		p.read, err = readBy(ctx, g.r, result)
 	}
 	return p, err
 }
 
-// checkForcedIncludes refuses -include NAME where the driver would take NAME.gch or NAME.pch instead.
-func checkForcedIncludes(r *runner.Runner, line cmdline.Line) error {
-	for _, name := range line.Unwrap(cmdline.ToCompiler).Values(cmdline.ForcedHeader) {
-		if r.Files().Exists(r.Abs(name+".gch")) || r.Files().Exists(r.Abs(name+".pch")) {
-			return cmdline.CannotSplit(cmdline.OwnPrecompiled, name)
-		}
+// checkOwnPrecompiled leaves to clang the making of a precompiled header, and
+// -include NAME where the driver would take NAME.gch or NAME.pch instead.
+func checkOwnPrecompiled(r *runner.Runner, c *command) error {
+	if slices.ContainsFunc(c.sources, source.isHeader) {
+		return cmdline.CannotSplit(cmdline.OwnPrecompiled, c.sources[0].path)
+	}
+	if name, found := forcedPrecompiled(r, c); found {
+		return cmdline.CannotSplit(cmdline.OwnPrecompiled, name)
 	}
 	return nil
+}
+
+func forcedPrecompiled(r *runner.Runner, c *command) (name string, found bool) {
+	for _, name := range c.line.Unwrap(cmdline.ToCompiler).Values(cmdline.ForcedHeader) {
+		if r.Files().Exists(r.Abs(name+".gch")) || r.Files().Exists(r.Abs(name+".pch")) {
+			return name, true
+		}
+	}
+	return "", false
 }

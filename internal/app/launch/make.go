@@ -24,10 +24,11 @@ type compiler interface {
 
 // product is an output that is not on disk yet.
 type product struct {
-	path   string
-	file   runner.Artifact
-	vendor gpu.Vendor
-	archs  []string // that a linked file must load on
+	path      string
+	file      runner.Artifact
+	vendor    gpu.Vendor
+	sideFiles map[string]runner.Artifact // by path
+	archs     []string                   // that a linked file must load on
 
 	depfile    depfile
 	first      string   // the source
@@ -60,11 +61,8 @@ func (l *launcher) identify(ctx context.Context, r *runner.Runner) (compiler, er
 	} else if nvidia != nil {
 		return newNVCC(l, r, nvidia), nil
 	}
-	if err := checkForcedIncludes(r, l.line); err != nil {
-		return nil, err
-	}
 	if amd != nil {
-		return newClang(l, r, amd), nil
+		return newClang(l, r, amd), checkOwnPrecompiled(r, l.command)
 	}
 	return newGCC(l, r), nil
 }

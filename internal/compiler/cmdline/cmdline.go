@@ -33,7 +33,6 @@ const (
 	ForcedHeader
 	LibraryDir
 	Library
-	ReadsFile // a file that no depfile lists
 	ResponseFile
 
 	// Which passes it reaches.
@@ -48,6 +47,7 @@ const (
 
 	// What it rules out.
 	Uncacheable  // it reads or writes files that no action would know of
+	NamesOutput  // with Uncacheable: unless the compiler is given the output's real path, after which it names those files
 	Unsplittable // a launcher must leave its command to the compiler
 )
 
@@ -164,6 +164,11 @@ func (l Line) Unwrap(to Trait) (flat Line) {
 		}
 	}
 	return flat
+}
+
+// Cacheable returns an error that names the first flag which rules that out, even at the output's real path.
+func (l Line) Cacheable() error {
+	return l.Unwrap(ToCompiler).Without(NamesOutput).Refuse(Uncacheable | Unsplittable)
 }
 
 // CompilesOnly reports whether the command stops before any link.

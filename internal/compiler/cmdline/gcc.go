@@ -1,6 +1,10 @@
 package cmdline
 
-import "slices"
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+)
 
 // GCC is the table of the drivers of GCC and clang, and of hipcc. The value of a
 // flag that it lacks passes for an input. No source or library has such a name,
@@ -30,15 +34,13 @@ var GCC = &Table{rows: slices.Concat(preprocessorRows, libraryRows, []row{
 	{DeviceLink, prefix, "-f -m -O -gno- -flto --offload"},
 	{DeviceLink | Debug, prefix, "-g"},
 	{DeviceLink, valued, "-mllvm"},
-	{DeviceLink | ReadsFile, prefix, "-fpass-plugin= -fsanitize-ignorelist="},
-	{ReadsFile, prefix, "-fplugin="},
 	{0, prefix, "-ffile-prefix-map= -cuid="},
 
 	{Steers, joinable, "-B"},
 	{Steers, valued, "--sysroot -target|--target"},
 	{Steers, prefix, "-nostdinc -stdlib= --gcc-"},
 	{Steers, alone, "-m32"},
-	{Steers | ReadsFile, valued, "-specs|--specs"},
+	{Steers, valued, "-specs|--specs"},
 	{Steers | LinkOnly, prefix, "-fuse-ld="},
 
 	{ToCompiler, valued, "-Xclang -Xpreprocessor"},
@@ -56,15 +58,31 @@ var GCC = &Table{rows: slices.Concat(preprocessorRows, libraryRows, []row{
 	{LinkOnly, prefix, "--ld-path= -static- -shared- -rtlib=|--rtlib= -unwindlib=|--unwindlib="},
 	{LinkOnly, alone, "-shared -rdynamic -pie -no-pie -s --hip-link -no-hip-rt -nostartfiles -nodefaultlibs -nostdlib -nostdlib++"},
 
-	{Uncacheable, prefix, `-save-temps|--save-temps --coverage|-coverage -ftest-coverage -fprofile- -fauto-profile -fbranch-probabilities
-		-fstack-usage -fcallgraph-info -fdump- -ftime-trace -fsave-optimization-record -fmodules -aux-info -Map -Wp,-M`},
-	{Uncacheable | Debug, prefix, "-gsplit-dwarf"},
+	{Uncacheable, prefix, `-save-temps|--save-temps -fprofile- -fauto-profile -fbranch-probabilities
+		-fcallgraph-info -fdump- -ftime-trace -fsave-optimization-record -fmodules -aux-info -Map -Wp,-M`},
+	{Uncacheable | NamesOutput, alone, "--coverage|-coverage -ftest-coverage -fprofile-arcs -fstack-usage"},
+	{Uncacheable | NamesOutput | Debug, prefix, "-gsplit-dwarf"},
+	{DeviceLink, prefix, "-fprofile-update= -fprofile-abs-path"},
 	{Uncacheable, report, "-fopt-info -Wa,-a"},
-	{Unsplittable, alone, "-- -MG -MV -Winvalid-pch -wrapper -dependency-file -serialize-diagnostics|--serialize-diagnostics"},
+	{Unsplittable, alone, "-- -MG -MV -wrapper -dependency-file -serialize-diagnostics|--serialize-diagnostics"},
 	{Unsplittable, valued, "-include-pch"},
 	{Unsplittable, prefix, `-MJ -fpch- -fmodule- -ftime-report -fproc-stat-report -fthin-link-bitcode -gen-cdb-fragment-path
 		-fdiagnostics-format -foptimization-record -fdeps- --output --language -object`},
 })}
+
+// sideFiles are the endings of the files that flags with NamesOutput write beside the object.
+var sideFiles = map[string]string{"--coverage": ".gcno", "-ftest-coverage": ".gcno", "-fstack-usage": ".su", "-gsplit-dwarf": ".dwo"}
+
+// SideFiles returns the files that a compile to output writes beside it.
+func (l Line) SideFiles(output string) (paths []string) {
+	for _, a := range l.Unwrap(ToCompiler) {
+		path := strings.TrimSuffix(output, filepath.Ext(output)) + sideFiles[a.Name]
+		if sideFiles[a.Name] != "" && !slices.Contains(paths, path) {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
 
 // preprocessorRows hold for a driver and for clang's cc1 alike.
 var preprocessorRows = []row{

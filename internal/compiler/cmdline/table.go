@@ -67,7 +67,7 @@ func (t *Table) First(words []string) Arg {
 	for _, to := range []Trait{ToCompiler, ToLinker} {
 		if a.Is(to) {
 			for _, inner := range (Line{a}).Unwrap(to) {
-				a.traits |= inner.traits & (Uncacheable | Unsplittable)
+				a.traits |= inner.traits & (Uncacheable | NamesOutput | Unsplittable)
 			}
 		}
 	}

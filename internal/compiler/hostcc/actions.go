@@ -3,6 +3,7 @@ package hostcc
 import (
 	"cmp"
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -82,6 +83,36 @@ func (h *Host) KeepSideFiles(a *runner.Action, output, name string) {
 	a.Before = func(string) error { return os.MkdirAll(filepath.Dir(lasting), 0o777) }
 	a.Func = func(_ context.Context, work string) error { return os.Rename(lasting, filepath.Join(work, output)) }
 }
+
+// AtRealPath makes a Compile action cacheable whose flags are cmdline.NamesOutput. Its one command
+// must name output, a file in its private folder; the compiler writes to path instead. What lands
+// beside that becomes an output too, named SideFile and empty if it was not written.
+func (h *Host) AtRealPath(a *runner.Action, output, path string) {
+	line := cmdline.GCC.Parse(a.Commands[0][1:])
+	sides := line.SideFiles(path)
+	a.Commands[0][slices.Index(a.Commands[0], runner.Work+"/"+output)] = path
+	a.Uncached, a.Local, a.Writes = false, true, append(sides, path)
+	a.Salt = append(a.Salt, "at its real path in "+h.r.Root()) // an instrumented program writes there
+	for _, side := range sides {
+		a.Outputs = append(a.Outputs, SideFile(side))
+	}
+	a.Func = func(_ context.Context, work string) error {
+		for _, written := range a.Writes {
+			name := map[bool]string{false: SideFile(written), true: output}[written == path]
+			data, err := os.ReadFile(h.r.Abs(written))
+			if err != nil && (written == path || !errors.Is(err, os.ErrNotExist)) {
+				return err
+			}
+			if err := os.WriteFile(filepath.Join(work, name), data, 0o666); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+// SideFile is what AtRealPath calls the output for a path.
+func SideFile(path string) string { return "side" + filepath.Ext(path) }
 
 // Consulted reads the depfile of a command, in its action's private folder.
 func (h *Host) Consulted(work, depfile string, command []string, c *Compiler) (runner.Consulted, error) {
