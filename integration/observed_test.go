@@ -187,3 +187,36 @@ func TestHitNeedsTheSideFilesThatItsCommandLeft(t *testing.T) {
 	launched(p, "./cc", "-c", "a.c")
 	assert.FileExists(t, p.Path("a.notes"))
 }
+
+func TestPipeOrDeviceAsAHeaderIsRefused(t *testing.T) {
+	t.Parallel()
+	p := valueProject(t, "#ifdef __gfx90a__\n#include <value.h>\n#endif", "")
+	p.Write("a.c", "#include \"second/value.h\"\n")
+	p.Write("second/other.h", "")
+	for _, create := range []string{"mkfifo", "ln -sf /dev/zero"} {
+		p.MustExec("sh", "-c", create+" second/value.h")
+		for _, result := range []testenv.Result{p.TryBuild().Result, p.Run("launch", "gcc", "-c", "a.c")} {
+			assert.Equal(t, 1, result.Exit)
+			assert.Regexp(t, `second/value.h: it is a pipe`, result.Stderr)
+		}
+	}
+}
+
+func TestTextLikeAMarkStaysText(t *testing.T) {
+	t.Parallel()
+	const text = "@ROOT@ @WORK@ @BUILD@"
+	for _, gpu := range []string{"gfx90a", "sm_80"} {
+		p := testenv.FromMap(t, map[string]string{
+			"hipbuild.toml": fmt.Sprintf("[project]\nname = 'marks'\ngpus = [%q]\n[target.app]\nkind = 'executable'\n"+
+				"sources = ['@BUILD@/main.c']\nincludes = ['@ROOT@']\ndefines = ['TEXT=\"%s\"']\ndeps = ['said']\n"+
+				"[generate.said]\ncommand = ['sh', '-c', 'echo $0 >said', '@WORK@']\noutputs = ['said']\n", gpu, text),
+			"@BUILD@/main.c": "#include <say.h>\nint main(void) { puts(TEXT); }\n", "@ROOT@/say.h": "int puts(const char *);\n",
+		})
+		assert.NotContains(t, p.Build("-v").Output(), "\x00")
+		assert.Equal(t, text+"\n", p.MustRun("run", "app").Stdout)
+		assert.Equal(t, "@WORK@\n", p.Read("said"))
+
+		assert.Contains(t, launched(p, "gcc", "-I@ROOT@", `-DTEXT="`+text+`"`, "./@BUILD@/main.c", "-o", "app"), "link app")
+		assert.Equal(t, text+"\n", p.MustExec("./app").Stdout)
+	}
+}

@@ -78,7 +78,7 @@ func (b Builder) numberActions(summary runner.Summary) []Node {
 
 // shownCommands keeps only the mark of the action's private folder, which has no path yet.
 func (b Builder) shownCommands(commands [][]string) [][]string {
-	marks := strings.NewReplacer(runner.Build, b.BuildDir, runner.Root, b.Project.Dir)
+	marks := strings.NewReplacer(runner.Work, runner.ShownWork, runner.Build, b.BuildDir, runner.Root, b.Project.Dir)
 	shown := make([][]string, len(commands))
 	for i, command := range commands {
 		for _, arg := range command {

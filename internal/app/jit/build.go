@@ -2,7 +2,6 @@ package jit
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -43,7 +42,7 @@ func Build(ctx context.Context, r *runner.Runner, d driver.Driver, t Target) err
 		return err
 	}
 
-	encoded, err := json.Marshal(recipe)
+	encoded, err := encodeRecipe(recipe)
 	if err != nil {
 		return err
 	}

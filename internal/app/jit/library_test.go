@@ -12,6 +12,7 @@ import (
 
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/app/tune"
+	"github.com/hipbuild/hipbuild/internal/engine/runner"
 )
 
 func TestTheDefaultLibraryIsPrivate(t *testing.T) {
@@ -84,14 +85,14 @@ func TestTheKeyHoldsAllThatMatters(t *testing.T) {
 
 func TestARecipeUnpacksInsideItsFolder(t *testing.T) {
 	dir := t.TempDir()
-	r := &Recipe{Inputs: Inputs{Files: map[string][]byte{"../../lib/a.h": []byte("a"), "@BUILD@/b.h": []byte("b")}}}
+	r := &Recipe{Inputs: Inputs{Files: map[string][]byte{"../../lib/a.h": []byte("a"), runner.Build + "/b.h": []byte("b")}}}
 	root, buildDir, err := r.unpack(dir)
 	require.NoError(t, err)
 	assert.FileExists(t, root+"/../../lib/a.h")
 	assert.FileExists(t, filepath.Join(dir, "src/lib/a.h"))
 	assert.FileExists(t, buildDir+"/b.h")
 
-	r.Files = map[string][]byte{"@BUILD@/../../out.h": nil}
+	r.Files = map[string][]byte{runner.Build + "/../../out.h": nil}
 	_, _, err = r.unpack(dir)
 	assert.ErrorContains(t, err, "is damaged")
 }

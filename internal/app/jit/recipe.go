@@ -1,6 +1,7 @@
 package jit
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -55,8 +56,24 @@ type pass struct {
 	Problem        string // why the arch cannot be built
 }
 
+// storedMark is the build folder in a recipe's file. The same text of a user's is stored with an escape.
+const storedMark = "@BUILD@"
+
+func encodedMark() []byte {
+	quoted, _ := json.Marshal(runner.Build)
+	return bytes.Trim(quoted, `"`)
+}
+
+func encodeRecipe(value any) ([]byte, error) {
+	encoded, err := json.Marshal(value)
+	for bytes.Contains(encoded, []byte(storedMark)) { // two may share an @
+		encoded = bytes.ReplaceAll(encoded, []byte(storedMark), []byte(`\u0040`+storedMark[1:]))
+	}
+	return bytes.ReplaceAll(encoded, encodedMark(), []byte(storedMark)), err
+}
+
 func (in *Inputs) digest() (string, error) {
-	encoded, err := json.Marshal([]any{recipeVersion, in})
+	encoded, err := encodeRecipe([]any{recipeVersion, in})
 	return cache.Sum(encoded).String(), err
 }
 
@@ -68,7 +85,7 @@ func ReadRecipe(dir string, x *Index) (*Recipe, error) {
 		return nil, err
 	}
 	var r Recipe
-	if err := json.Unmarshal(data, &r); err != nil {
+	if err := json.Unmarshal(bytes.ReplaceAll(data, []byte(storedMark), encodedMark()), &r); err != nil {
 		return nil, fmt.Errorf("%s is damaged: %w", path, err)
 	}
 	if digest, err := r.digest(); err != nil || r.Version != recipeVersion || digest != x.Digest {

@@ -33,7 +33,7 @@ func (c *compilation) sourceAction(label runner.Label, s sourceJob, inputs []run
 	}
 	args = append(args, "-fcolor-diagnostics", "-dependency-file", inWork(depfileName), "-MT", "out", "-sys-header-deps", operand(c.Source))
 	a := &runner.Action{
-		Label: label, Commands: [][]string{args}, InProject: true,
+		Label: label, Commands: [][]string{args}, InProject: true, Observe: process.WithoutLinks,
 		Salt: c.plan.salt, Inputs: inputs, Reads: append([]string{c.Source}, s.reads...),
 		Outputs:   []string{s.output(), assembledFile},
 		Reproduce: append(c.command(), "-o", os.DevNull),
@@ -54,9 +54,6 @@ func (c *compilation) sourceAction(label runner.Label, s sourceJob, inputs []run
 			assembled = []byte("names a file")
 		}
 		return consulted, errors.Join(err, os.WriteFile(filepath.Join(work, assembledFile), assembled, 0o666))
-	}
-	if label.Kind != runner.FrontEnd { // the depfile lacks what the assembler reads
-		a.Observe = process.WithoutLinks
 	}
 	a.Shortcut = func(ctx context.Context) (*runner.Action, error) { return c.precompiled(ctx, a, s) }
 	return a

@@ -71,6 +71,9 @@ func (s *Splitter) askNVCC(ctx context.Context, label runner.Label, inv *invocat
 func (s *Splitter) jobs(ctx context.Context, label runner.Label, inv *invocation) (*jobList, error) {
 	flags := inv.flags.Words()
 	for i, flag := range flags {
+		if slices.ContainsFunc([]string{anySource, anySeed, anyWork, anyRoot, anyBuild}, func(standIn string) bool { return strings.Contains(flag, standIn) }) {
+			return nil, cmdline.CannotSplit(cmdline.UnmodelledFlag, flag) // in the answer it would pass for ours
+		}
 		if inv.ccbin == "" || !strings.HasSuffix(flag, inv.ccbin) { // the host compiler has to be found
 			flags[i] = strings.NewReplacer(runner.Root, anyRoot, runner.Build, anyBuild, runner.Work, anyWork).Replace(flag)
 		}

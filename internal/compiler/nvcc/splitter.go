@@ -13,6 +13,7 @@ import (
 	"github.com/hipbuild/hipbuild/internal/compiler/pch"
 	"github.com/hipbuild/hipbuild/internal/compiler/toolchain"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
+	"github.com/hipbuild/hipbuild/internal/sys/files"
 )
 
 const vendor = "nvidia"
@@ -79,7 +80,7 @@ func (s *Splitter) Build(ctx context.Context, program string, line cmdline.Line)
 		if err != nil {
 			return Output{}, err
 		}
-		output.Headers = strings.Split(string(text), "\x00")
+		output.Headers = files.DecodeFields(text)
 	}
 	return output, nil
 }
@@ -203,7 +204,7 @@ func (s *Splitter) runSteps(ctx context.Context, p *pipeline) (map[string]runner
 	if p.inv.listsHeaders {
 		var read []string
 		read, err = s.readBy(ctx, passes)
-		made[headersName] = s.r.Bytes([]byte(strings.Join(read, "\x00")))
+		made[headersName] = s.r.Bytes(files.EncodeFields(read))
 	}
 	return made, err
 }

@@ -18,12 +18,16 @@ import (
 )
 
 // Commands and paths name folders by these marks, so that no key depends on
-// where a checkout lies. They are replaced just before a command starts.
+// where a checkout lies. They are replaced just before a command starts. Each holds
+// a NUL, which no argument, path or variable can, so no text of a user's is taken for one.
 const (
-	Work  = "@WORK@"        // the action's private folder
-	Root  = "@ROOT@"        // the project; a relative path means the same
+	Work  = "@WORK\x00@"    // the action's private folder
+	Root  = "@ROOT\x00@"    // the project; a relative path means the same
 	Build = files.BuildMark // the build folder
 )
+
+// ShownWork stands for Work in what people read, where the folder has no path yet.
+const ShownWork = "@WORK@"
 
 // Kind says what sort of work an action does.
 type Kind string

@@ -106,7 +106,7 @@ func (p *Progress) Started(r *runner.Record) {
 		}
 	}
 	if p.options.Verbose {
-		marks := strings.NewReplacer(runner.Root, cmp.Or(p.options.Root, "."), runner.Build, cmp.Or(p.options.BuildDir, "build"))
+		marks := strings.NewReplacer(runner.Work, runner.ShownWork, runner.Root, cmp.Or(p.options.Root, "."), runner.Build, cmp.Or(p.options.BuildDir, "build"))
 		for _, command := range r.Commands {
 			command = slices.Clone(command)
 			for i := range command {

@@ -233,4 +233,4 @@ func Replace(path string, fill func(temp string) error) error {
 }
 
 // BuildMark starts a path in the build folder, wherever that is.
-const BuildMark = "@BUILD@"
+const BuildMark = "@BUILD\x00@"

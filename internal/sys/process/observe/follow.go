@@ -2,6 +2,7 @@ package observe
 
 import (
 	"errors"
+	"fmt"
 	"os/exec"
 	"sync"
 	"time"
@@ -27,7 +28,8 @@ const (
 )
 
 // Follow observes a started command until its last process ends, and reaps it.
-// What outlives the first process by more than grace is killed.
+// What outlives the first process by more than grace is killed. So is a command
+// that starts to read a pipe or a device which is not its own, and that is an error.
 func Follow(cmd *exec.Cmd, grace time.Duration) (End, Report, error) {
 	var end End
 	first, seen := cmd.Process.Pid, newRecorder(cmd)
@@ -55,7 +57,9 @@ func Follow(cmd *exec.Cmd, grace time.Duration) (End, Report, error) {
 			attached = true
 			_ = unix.PtraceSetOptions(task, starterOptions) // else the starter's exec fails
 		case event == unix.PTRACE_EVENT_SECCOMP:
-			seen.record(task)
+			if seen.record(task); seen.pipe != "" {
+				tasks.kill()
+			}
 		case event == unix.PTRACE_EVENT_EXEC:
 			if !started && unix.PtraceSetOptions(task, commandOptions) != nil {
 				_ = unix.Kill(task, unix.SIGKILL)
@@ -72,6 +76,9 @@ func Follow(cmd *exec.Cmd, grace time.Duration) (End, Report, error) {
 	}
 	if !started {
 		return End{}, Report{}, ErrNotStarted
+	}
+	if seen.pipe != "" {
+		return End{}, Report{}, fmt.Errorf("cannot read %s: it is a pipe or a device, and not a regular file", seen.pipe)
 	}
 	if tasks.wereKilled() {
 		seen.giveUp(Lingers)

@@ -20,6 +20,7 @@ type recorder struct {
 	walked   map[string]bool // by noteLinksTo
 	dir      string          // the command's folder, as the kernel spells it
 	private  []string        // its TMPDIR, in both spellings
+	pipe     string          // a pipe or device that the command began to read
 	buffer   [unix.PathMax]byte
 }
 
@@ -112,10 +113,18 @@ func (r *recorder) noteOpen(path string, flags uint64) {
 	case flags&(unix.O_TRUNC|unix.O_EXCL) != 0:
 		r.note(path, Written)
 	case access == unix.O_RDONLY && flags&unix.O_CREAT == 0:
-		r.note(path, Read)
+		a := r.note(path, Read)
+		if a != nil && a.Use&Written == 0 && flags&unix.O_NONBLOCK == 0 && isEndless(a.Mode) {
+			r.pipe = a.Path
+		}
 	default:
 		r.note(path, Read|Written)
 	}
+}
+
+// isEndless is true of a file whose reading could wait, or never end.
+func isEndless(mode uint32) bool {
+	return slices.Contains([]uint32{unix.S_IFIFO, unix.S_IFCHR, unix.S_IFBLK}, mode&unix.S_IFMT)
 }
 
 // noteProgram also notes a script's interpreter, which the kernel opens by itself.
@@ -204,6 +213,9 @@ func (r *recorder) add(path string) int {
 	var found unix.Stat_t
 	if unix.Stat(path, &found) == nil {
 		a.Mode, a.Inode = found.Mode, found.Ino
+		if a.Mode&unix.S_IFMT == unix.S_IFCHR && found.Rdev == unix.Mkdev(1, 3) { // /dev/null is an empty file
+			a.Mode = unix.S_IFREG
+		}
 	}
 	if relative, ok := strings.CutPrefix(path, r.dir+relativeMark); ok {
 		a.Path = cmp.Or(relative, ".")
