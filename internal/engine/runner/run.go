@@ -59,7 +59,7 @@ func (r *Runner) Run(ctx context.Context, a *Action) (Result, error) {
 		record:  &Record{Label: a.Label, Commands: a.Commands, Deps: producers(a.Inputs)},
 	}
 	shareBy := mine.key
-	if a.Uncached {
+	if a.Uncached || r.options.DryRun && a.Kind != Query { // a plan must not show which of two came first
 		shareBy = keyOf(string(mine.key[:]), a.ID())
 	}
 	calls := &r.calls
@@ -78,9 +78,6 @@ func (r *Runner) Run(ctx context.Context, a *Action) (Result, error) {
 	if record.Label != a.Label {
 		record = mine.record
 		record.Status, record.Output, record.resultKey = Cached, first.record.Output, first.record.resultKey
-		if first.record.Status == Planned {
-			record.Status = Planned
-		}
 		record.Deps = append(record.Deps, first.record)
 		r.finish(ctx, record)
 	}
@@ -123,7 +120,7 @@ func (r *Runner) resolve(ctx context.Context, c *call) error {
 			c.record.Reasons = r.explain(ctx, c)
 		}
 		if err := r.produce(ctx, c); err != nil {
-			if c.record.Status == Failed {
+			if c.record.Status != "" {
 				r.finish(ctx, c.record)
 			}
 			return err
@@ -173,6 +170,9 @@ func (r *Runner) produce(ctx context.Context, c *call) error {
 		r.Log().Info("an optional action failed", "action", c.ID(), "output", c.record.Output)
 		c.record.Status, c.record.Output = Ran, ""
 		return nil
+	}
+	if err != nil && hasFallback(ctx, err) {
+		return c.abandon(err)
 	}
 	if err != nil {
 		whenSure(ctx, func() { r.halt(c.Label) })

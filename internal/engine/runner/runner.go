@@ -200,7 +200,7 @@ func (r *Runner) Parallel(ctx context.Context, n int, work func(ctx context.Cont
 	var group errgroup.Group
 	for i := range n {
 		group.Go(func() error {
-			if errs[i] = work(ctx, i); errs[i] != nil {
+			if errs[i] = work(ctx, i); errs[i] != nil && !hasFallback(ctx, errs[i]) {
 				r.halt(Label{})
 			}
 			return errs[i]

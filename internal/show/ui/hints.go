@@ -53,6 +53,10 @@ func hints() []hint {
 		cause:   "ROCm's device libraries are missing, or older than this arch",
 		cure:    "run `hipbuild doctor` for the package to install, or name their folder: device-libs in [toolchain.amd] (--rocm-device-lib-path)",
 	}, {
+		symptom: `undeclared identifier '(__AMDGCN_WAVEFRONT_SIZE|__ocml_\w+)'`,
+		cause:   "these HIP headers are older than this clang",
+		cure:    "use the compiler of the same ROCm, or clang 21 or older; `hipbuild doctor` names one",
+	}, {
 		symptom: `relocation R_\w+ out of range|relocation truncated to fit|relocation overflow`,
 		cause:   "code and data, embedded device code included, span more than the 2 GiB that the host's relocations reach",
 		cure:    "set compress = true (--offload-compress), build for fewer or generic archs, or split off shared libraries; large static arrays need -mcmodel=medium",

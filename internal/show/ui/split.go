@@ -18,6 +18,8 @@ type diagnostic struct {
 var (
 	headline = lazyregexp.New(`^(\S.*?[: ])?(fatal error|error|warning|remark|fatal)( #[\w-]+)? *: `)
 	note     = lazyregexp.New(`^(\S.*?: )?note: `)
+	// figure is one line of a kernel's resource usage, which means nothing without the name above it.
+	figure = lazyregexp.New(`(^|: )remark: (\S.*?: )?    \S`)
 	// leadIn is what clang and gcc print before a diagnostic or a note.
 	leadIn = lazyregexp.New(`^In file included from |^ +from .*:\d+[:,]$|^\S.*: (In|At) .*:$`)
 	// tally ends a pass's output.
@@ -43,7 +45,7 @@ func split(output string) []diagnostic {
 			open = false
 			continue
 		}
-		isNote := note.MatchString(bare)
+		isNote := note.MatchString(bare) || figure.MatchString(bare)
 		isHeadline := !isNote && headline.MatchString(bare)
 		if !isHeadline && !isNote && leadIn.MatchString(bare) {
 			lead += line

@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -68,6 +69,16 @@ warn.hip:3:2: warning: one arch [-W#warnings]
 		pass("gfx90a", runner.Ran, words(t, compile+"gfx90a --cuda-device-only")),
 		pass("gfx942", runner.Ran, words(t, compile+"gfx942 --cuda-device-only")),
 		pass("", runner.Ran, words(t, compile+"gfx942 --cuda-host-only"))))
+}
+
+func TestAKernelsFiguresStayUnderItsName(t *testing.T) {
+	usage := func(arch string, registers int) *runner.Record {
+		return &runner.Record{Label: runner.Label{Kind: runner.Compile, Subject: "a.hip", Arch: arch}, Status: runner.Ran, Output: fmt.Sprintf(
+			"a.hip:1:1: remark: Function Name: k [-Rpass-analysis=kernel-resource-usage]\n"+
+				"a.hip:1:1: remark:     VGPRs: %d [-Rpass-analysis=kernel-resource-usage]\n", registers)}
+	}
+	one, other := usage("gfx908", 2), usage("gfx1100", 3)
+	assert.Equal(t, "a.hip (gfx908):\n"+one.Output+"a.hip (gfx1100):\n"+other.Output, shown(t, one, other))
 }
 
 func TestOtherToolsLoseNoLine(t *testing.T) {
