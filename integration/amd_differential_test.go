@@ -75,6 +75,9 @@ flags = ["-fno-unroll-loops"]
 	split := assertStockCode(t, p, "bin/app")
 	assert.Empty(t, split.Ran("front-end"))
 	assert.Contains(t, whatRan(split, "compile"), "kernel.hip gfx90a")
+	assert.Equal(t, 1, split.Counts.WholePasses)
+	assert.Contains(t, split.Stderr, "device passes with -fno-unroll-loops are not split")
+	assert.Regexp(t, `whole pass: -fno-unroll-loops +1`, p.MustRun("cache", "stats").Stdout)
 }
 
 // editable is a project with RDC and plain targets, which share a header.

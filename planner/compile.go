@@ -60,10 +60,9 @@ func (p *planner) commonSettings(n *node) (Settings, error) {
 	// Of two flags that conflict the later wins, so the target's own come last.
 	for _, library := range slices.Backward(visible) {
 		s.Defines = append(s.Defines, library.lists.PublicDefines...)
-		s.Flags = append(s.Flags, library.lists.PublicFlags...)
 	}
 	s.Defines = append(s.Defines, n.lists.Defines...)
-	s.Flags = append(s.Flags, n.lists.Flags...)
+	s.Flags = n.compileFlags()
 
 	packages, err := p.packagesOf(visible)
 	for _, found := range packages {
@@ -74,6 +73,14 @@ func (p *planner) commonSettings(n *node) (Settings, error) {
 	s.Defines = lastOfEach(marked(s.Defines))
 	s.HostFlags = append(s.HostFlags, marked(n.lists.HostFlags)...)
 	return s, err
+}
+
+// compileFlags are the public flags of the target's libraries, and then its own.
+func (n *node) compileFlags() (flags []string) {
+	for _, library := range slices.Backward(n.withLibraries()) {
+		flags = append(flags, library.lists.PublicFlags...)
+	}
+	return append(flags, n.lists.Flags...)
 }
 
 func (p *planner) languageSettings(n *node, s Settings, language Language) (*Settings, error) {

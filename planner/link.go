@@ -46,6 +46,9 @@ func (p *planner) planLink(n *node, t *Target) error {
 		compileFlags = slices.Concat(compileFlags, library.lists.PublicFlags, library.lists.Flags, library.lists.HostFlags)
 	}
 	link.Flags = append(RuntimeFlags(compileFlags), link.Flags...)
+	if err := p.planDeviceFlags(n, link); err != nil {
+		return err
+	}
 
 	for _, dep := range n.walk(func(dep *node) bool { return dep.Kind != manifest.Executable })[1:] {
 		if dep.Kind == manifest.CodeObject {
@@ -68,6 +71,23 @@ func (p *planner) planLink(n *node, t *Target) error {
 			dirs = append(dirs, path.Join(p.vendorDir(n.vendor), "lib"))
 		}
 		link.RunPaths = p.runPaths(t.Output, dirs)
+	}
+	return nil
+}
+
+func (p *planner) planDeviceFlags(n *node, link *Link) error {
+	if !link.RDC || n.isOpen() {
+		return nil
+	}
+	for _, library := range slices.Backward(n.linked()) {
+		if library != n && (!library.isOpen() || !library.mode.rdc || library.Kind == manifest.Headers) {
+			continue
+		}
+		settings, err := p.languageSettings(library, Settings{Codegen: link.Codegen, Flags: library.compileFlags()}, HIP)
+		if err != nil {
+			return err
+		}
+		link.DeviceFlags = append(link.DeviceFlags, DeviceFlags{settings.Flags, settings.ArchFlags})
 	}
 	return nil
 }

@@ -58,4 +58,12 @@ type Link struct {
 	Libs     []string // names for -l, which may turn out to be RDC archives
 	RunPaths []string
 	Flags    []string
+	// DeviceFlags are those of the targets whose relocatable device code it links, with its own last.
+	DeviceFlags []DeviceFlags
+}
+
+// DeviceFlags are a target's flags for HIP sources. With RDC, some take effect only in the device link.
+type DeviceFlags struct {
+	All    []string
+	ByArch map[string][]string
 }

@@ -81,7 +81,7 @@ func amdFunctions(t testing.TB, content []byte) (functions []function) {
 	line := regexp.MustCompile(`^\s+(.*?)\s*// [0-9A-F]+:((?: [0-9A-F]{2,8})+)`)
 	for _, object := range amdCodeObjects(t, content) {
 		notes := MustExec(t, exec.Command(LLVMTool(t, 22, "llvm-readelf"), "--notes", object)).Stdout
-		target := regexp.MustCompile(`amdhsa\.target:\s+'?amdgcn-amd-amdhsa--([^\s']+)`).FindStringSubmatch(notes)
+		target := regexp.MustCompile(`amdhsa\.target:\s+'?amdg[\w.]+-amd-amdhsa-\w*-([^\s']+)`).FindStringSubmatch(notes)
 		require.NotNil(t, target, "%s names no target:\n%s", object, notes)
 		for text := range strings.SplitSeq(MustExec(t, exec.Command(objdump, "-d", object)).Stdout, "\n") {
 			if m := heading.FindStringSubmatch(text); m != nil {
@@ -112,7 +112,7 @@ func amdCodeObjects(t testing.TB, content []byte) []string {
 	case bytes.HasPrefix(content, []byte("__CLANG_OFFLOAD_BUNDLE__")) || bytes.HasPrefix(content, []byte("CCOB")):
 		bundler := LLVMTool(t, 22, "clang-offload-bundler")
 		for id := range strings.FieldsSeq(MustExec(t, exec.Command(bundler, "-type=o", "-list", "-input="+input)).Stdout) {
-			if strings.Contains(id, "-amdgcn-") {
+			if strings.Contains(id, "-amdgcn-") || strings.Contains(id, "-amdgpu") {
 				MustExec(t, exec.Command(bundler, "-type=o", "-unbundle", "-input="+input, "-targets="+id, "-output="+input+"."+id))
 			}
 		}
@@ -128,7 +128,7 @@ func amdCodeObjects(t testing.TB, content []byte) []string {
 		extract.Dir = filepath.Dir(input)
 		MustExec(t, extract)
 	}
-	objects, err := filepath.Glob(input + ".*-amdgcn-*")
+	objects, err := filepath.Glob(input + ".*-amdg[cp][nu]*-amd-*")
 	require.NoError(t, err)
 	return objects
 }
@@ -136,6 +136,9 @@ func amdCodeObjects(t testing.TB, content []byte) []string {
 func compressedCodeObjects(t testing.TB, section []byte) (objects []string) {
 	t.Helper()
 	for len(section) > 0 {
+		if binary.LittleEndian.Uint16(section[4:]) == 1 { // version 1 does not give its size
+			return append(objects, amdCodeObjects(t, section)...)
+		}
 		size := binary.LittleEndian.Uint32(section[8:]) // the whole size in version 2, its low half in 3
 		objects = append(objects, amdCodeObjects(t, section[:size])...)
 		section = bytes.TrimLeft(section[size:], "\x00")

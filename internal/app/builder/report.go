@@ -34,12 +34,14 @@ type Report struct {
 	Outputs  []Output                `json:"outputs"` // empty unless OK
 }
 
-// Counts sums up the actions. WholeDriver counts those that ran a driver unsplit, whatever their status.
+// Counts sums up the actions. WholeDriver counts those that ran a driver unsplit, and
+// WholePasses the device passes that ran as one, whatever their status.
 type Counts struct {
 	Ran         int `json:"ran"`
 	Cached      int `json:"cached"`
 	Failed      int `json:"failed"`
 	WholeDriver int `json:"whole_driver"`
+	WholePasses int `json:"whole_passes"`
 }
 
 // Action is one piece of work of a build.
@@ -98,6 +100,9 @@ func (c *Counts) add(record *runner.Record) {
 	}
 	if record.Kind == runner.WholeDriver {
 		c.WholeDriver++
+	}
+	if record.Step == runner.WholePass {
+		c.WholePasses++
 	}
 }
 

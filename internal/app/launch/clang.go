@@ -36,7 +36,7 @@ func newClang(l *launcher, r *runner.Runner, tc *toolchain.AMD) *clangCompiler {
 
 func (cc *clangCompiler) invocation(c *command, src source) clang.Invocation {
 	args := slices.Concat([]string{c.program}, cc.folderFlags(), c.compileFlags(src).Words())
-	if cc.tc.Major >= firstWithNewDriver && needsNewDriver(c.line) {
+	if needsNewDriver(c.line) && clang.NewDriverTakes(cc.tc, c.line.Values(cmdline.Arch)) {
 		args = append(args, newDriver)
 	}
 	return clang.Invocation{
@@ -75,27 +75,24 @@ func (cc *clangCompiler) compile(ctx context.Context, c *command, src source, ou
 func (cc *clangCompiler) link(ctx context.Context, c *command, objects []string) (product, error) {
 	args := c.spell(c.linkLine(objects))
 	isArchive := func(path string) bool { return filepath.Ext(path) == ".a" }
-	if cc.isHipcc() && cc.tc.Major < firstWithNewDriver && c.line.Has("-fgpu-rdc") && slices.ContainsFunc(c.inputs(), isArchive) {
+	if cc.isHipcc() && !clang.NewDriverTakes(cc.tc, nil) && c.line.Has("-fgpu-rdc") && slices.ContainsFunc(c.inputs(), isArchive) {
 		// HIP 5's hipcc unpacks such archives, so its job list names files that are gone.
 		return product{}, cmdline.CannotSplit(cmdline.UnmodelledFlag, "an archive in an old hipcc's device link")
 	}
 	if !cc.isHipcc() && slices.ContainsFunc(c.sources, cc.isHIP) {
 		args = append(args, "--hip-link")
 	}
+	if len(c.sources) > 0 { // their flags are not unused in the command as typed
+		args = append(args, "-Qunused-arguments")
+	}
 	p := c.linkProduct()
-	file, result, err := cc.driver.LinkCommand(ctx, runner.Label{Vendor: string(gpu.AMD), Subject: p.path}, args)
-	if p.file, p.vendor, p.archs = file, gpu.AMD, namedArchs(c.line); err == nil && p.depfile.ofLink {
+	label := runner.Label{Vendor: string(gpu.AMD), Subject: p.path}
+	file, result, err := cc.driver.LinkCommand(ctx, label, args)
+	if p.file, p.vendor = file, gpu.AMD; err == nil {
+		p.archs, err = cc.driver.Archs(ctx, label, args)
+	}
+	if err == nil && p.depfile.ofLink {
 		p.read, err = readBy(ctx, cc.r, result)
 	}
 	return p, err
-}
-
-// namedArchs is empty where the line also takes some away.
-func namedArchs(line cmdline.Line) (archs []string) {
-	for _, list := range line.Values(cmdline.Arch) {
-		if !line.Has("--no-offload-arch=") {
-			archs = append(archs, strings.Split(list, ",")...)
-		}
-	}
-	return archs
 }

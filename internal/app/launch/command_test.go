@@ -121,11 +121,6 @@ func TestSystemHeadersAreLeftOutOnlyWhenSure(t *testing.T) {
 		withoutSystemHeaders(read, cmdline.GCC.Parse(strings.Fields("cc -I/usr/include/mine -isystem /dep -I /usr/include")), []string{"/cc/include"}))
 }
 
-func TestNamedArchs(t *testing.T) {
-	line := cmdline.GCC.Parse(strings.Fields("--offload-arch=gfx90a:xnack-,gfx942 --amdgpu-target=gfx908 -Dgfx900"))
-	assert.Equal(t, []string{"gfx90a:xnack-", "gfx942", "gfx908"}, namedArchs(line))
-}
-
 func TestPeersComeFromTheDatabaseAbove(t *testing.T) {
 	root := t.TempDir()
 	require.NoError(t, os.WriteFile(root+"/compile_commands.json", []byte(strings.ReplaceAll(`[

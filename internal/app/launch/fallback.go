@@ -1,17 +1,49 @@
 package launch
 
 import (
+	"cmp"
 	"context"
+	"os"
 	"path/filepath"
 	"slices"
 
 	"github.com/hipbuild/hipbuild/internal/binfmt/fatbin"
+	"github.com/hipbuild/hipbuild/internal/compiler/clang"
 	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
+	"github.com/hipbuild/hipbuild/internal/compiler/driver"
 	"github.com/hipbuild/hipbuild/internal/compiler/linkinputs"
 	"github.com/hipbuild/hipbuild/internal/compiler/toolchain"
+	"github.com/hipbuild/hipbuild/internal/engine/runner"
+	"github.com/hipbuild/hipbuild/internal/sys/diag"
+	"github.com/hipbuild/hipbuild/internal/sys/process"
 )
 
 const newDriver = "--offload-new-driver"
+
+// leaveToCompiler counts a command that cannot be split, and returns the one to run instead.
+// It speaks up only where the user would expect a split.
+func (l *launcher) leaveToCompiler(ctx context.Context, cause *cmdline.CannotSplitError) (instead []string, err error) {
+	l.options.Log.Info("leaving the command to the compiler", "reason", cause.Error())
+	if l.options.Explain {
+		l.progress.Note("hipbuild: not cached: " + cause.Error())
+	}
+	instead = l.fallBack(ctx)
+	if cause.Reason == cmdline.StepFailed { // if the compiler fails too, that was no fault of the split
+		outcome, err := process.Run(ctx, process.Command{Args: instead, Stdout: os.Stdout, Stderr: l.options.Stderr})
+		if err != nil || outcome.ExitCode != 0 {
+			return nil, cmp.Or(err, error(diag.Exit(outcome.ExitCode)))
+		}
+		instead = nil
+	}
+	l.cache.Count("uncached: " + string(cause.Reason))
+	_, forGPU := l.line.Find(cmdline.Arch)
+	unexpected := slices.Contains([]cmdline.Reason{cmdline.UnknownJobs, cmdline.UnknownFormat, cmdline.StepFailed}, cause.Reason) ||
+		forGPU && cause.Reason == cmdline.UnmodelledFlag
+	if warning := driver.WholeWarning(cause); unexpected && runner.IsNews(ctx, l.cache, warning) {
+		l.progress.Warn(warning)
+	}
+	return instead, nil
+}
 
 // fallBack is the command as it was typed, with one exception: it must agree
 // on the offload driver with the rest of its build, which did not fall back.
@@ -22,15 +54,12 @@ func (l *launcher) fallBack(ctx context.Context) []string {
 	}
 	inputs := line.Values(cmdline.Input)
 	if slices.ContainsFunc(inputs, cmdline.IsSource) && needsNewDriver(line) || slices.ContainsFunc(inputs, isLinkInput) && holdsNewDriverCode(line) {
-		if clang, _, _ := toolchain.Describe(ctx, l.view, l.typed[0]); clang != nil && clang.Major >= firstWithNewDriver {
+		if tc, _, _ := toolchain.Describe(ctx, l.view, l.typed[0]); tc != nil && clang.NewDriverTakes(tc, line.Values(cmdline.Arch)) {
 			return append(slices.Clone(l.typed), newDriver)
 		}
 	}
 	return l.typed
 }
-
-// firstWithNewDriver is the first clang whose new offload driver links HIP.
-const firstWithNewDriver = 19
 
 func namesDriver(line cmdline.Line) bool { return line.Has(newDriver, "--no-offload-new-driver") }
 

@@ -80,12 +80,7 @@ func Run(ctx context.Context, args []string, o Options) (instead []string, err e
 		summary, err = l.build(ctx)
 	}
 	if refused := cmdline.AsCannotSplit(err); refused != nil && ctx.Err() == nil {
-		o.Log.Info("leaving the command to the compiler", "reason", refused.Error())
-		if o.Explain {
-			l.progress.Note("hipbuild: not cached: " + refused.Error())
-		}
-		store.Count("uncached: " + string(refused.Reason))
-		return l.fallBack(ctx), nil
+		return l.leaveToCompiler(ctx, refused)
 	}
 	return nil, l.finish(summary, err)
 }

@@ -19,11 +19,10 @@ func TestRefilledOffloadBinaryEqualsThePackagers(t *testing.T) {
 			w.llvm(major, packager, "-o a.out --image=file=a.bc,triple=amdgcn-amd-amdhsa,arch=gfx90a:xnack-,kind=hip,feature=-xnack")
 			return w.read("a.out")
 		}
-		blank, err := fatbin.OffloadImages(pack([]byte("BC\xc0\xdestand-in")))
-		require.NoError(t, err)
+		blank := pack([]byte("BC\xc0\xdestand-in"))
 		for _, length := range []int{0, 1, 4, 1003} {
 			image := []byte("BC\xc0\xde" + strings.Repeat("x", length))
-			filled, err := blank[0].WithData(image)
+			filled, err := fatbin.RefillOffloads(blank, func(fatbin.Offload) ([]byte, error) { return image, nil })
 			require.NoError(t, err)
 			assert.Equal(t, pack(image), filled)
 		}

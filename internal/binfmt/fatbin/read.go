@@ -238,7 +238,7 @@ func (file *File) addOffloads(data []byte, relocatable bool) error {
 			if err := module.add(o.Arch, o.Data); err != nil {
 				return err
 			}
-			module.Version, module.Size = o.Version, module.Size+len(o.Raw)
+			module.Version, module.Size = o.Version, module.Size+o.Size
 		}
 		if module.Images != nil {
 			file.Modules = append(file.Modules, module)

@@ -38,7 +38,7 @@ func (d *Driver) usesHostCompiler(s *planner.Settings) bool {
 
 func (d *Driver) compileFlags(s *planner.Settings) []string {
 	args := []string{d.tc.Compiler}
-	codegen := s.Codegen
+	codegen := d.supported(s.Codegen)
 	switch {
 	case d.usesHostCompiler(s):
 		args = slices.Concat([]string{d.tc.HostCompiler}, d.tc.HostFlags)
@@ -97,9 +97,9 @@ func (d *Driver) offloadFlags(c planner.Codegen) []string {
 
 func rdcFlags(legacy bool) []string {
 	if legacy {
-		return []string{"-fgpu-rdc", "--no-offload-new-driver"}
+		return []string{"-fgpu-rdc", oldDriverFlag}
 	}
-	return []string{"-fgpu-rdc", "--offload-new-driver"}
+	return []string{"-fgpu-rdc", newDriverFlag}
 }
 
 func ltoMode(c planner.Codegen) string {
@@ -142,9 +142,42 @@ func prefixed(prefix string, values []string) []string {
 	return out
 }
 
+// inheritedFlags are the compile flags that steer code generation, which RDC moves
+// into the device link: those for one arch alone, or with "" those for all.
+func inheritedFlags(l planner.Link, arch string) (kept cmdline.Line) {
+	if !l.RDC {
+		return nil
+	}
+	for i, flags := range l.DeviceFlags {
+		words := flags.All
+		if arch != "" {
+			words = flags.ByArch[arch]
+		}
+		line := cmdline.GCC.Parse(job(words).replaced("-Xarch_device"))
+		loadsPlugin := anyHasPrefix(words, "-fplugin=", "-fpass-plugin=")
+		kept = append(kept, slices.DeleteFunc(line.With(cmdline.Codegen), func(arg cmdline.Arg) bool {
+			isLibrarysLevel := arg.Name == "-O" && i < len(l.DeviceFlags)-1
+			mayBePlugins := arg.Name == "-mllvm" && loadsPlugin && !strings.Contains(arg.Value, "-amdgpu-") // the linker would not know it
+			return isLibrarysLevel || mayBePlugins
+		})...)
+	}
+	return kept
+}
+
+func spellForLink(legacy bool, flags cmdline.Line) (args []string) {
+	for _, arg := range flags {
+		if legacy && arg.Name == "-mllvm" {
+			arg.Text = []string{"-Xoffload-linker", arg.Joined()}
+		}
+		args = append(args, arg.Text...)
+	}
+	return args
+}
+
 // linkFlags is a link command without its inputs and libraries.
 func (d *Driver) linkFlags(l planner.Link) []string {
 	args := slices.Concat([]string{d.tc.Compiler}, d.tc.Flags, d.offloadFlags(l.Codegen), codegenFlags(l.Codegen))
+	args = append(args, spellForLink(l.Legacy, inheritedFlags(l, ""))...)
 	args = append(args, "--hip-link", "-fuse-ld=lld", "-Qunused-arguments")
 	if l.Shared {
 		args = append(args, "-shared", "-Xlinker", "-soname="+l.Name)

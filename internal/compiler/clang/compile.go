@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/driver"
 	"github.com/hipbuild/hipbuild/internal/compiler/pch"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
@@ -27,7 +28,12 @@ func (in Invocation) unitID() string {
 	if typed := joinedValue(in.Args, "-cuid="); typed != "" || in.Unit == "" {
 		return typed
 	}
-	return digestOf(in.Unit)[:16]
+	// Two builds of one source with other options may meet in one program. The list of archs stays out, as of every key.
+	options := slices.DeleteFunc(cmdline.GCC.Parse(in.Args[1:]), func(arg cmdline.Arg) bool {
+		return arg.Is(cmdline.Arch|cmdline.Colour) || hasPrefix(arg.Text[0], "-W", "-Xarch_gfx", "-Xarch_"+spirvArch, "--no-offload-arch=",
+			"-mcode-object-version=", "-use-spirv-backend", "--offload-compress", "--offload-jobs", "--start-no-unused", "--end-no-unused")
+	})
+	return digestOf(append(options.Words(), in.Unit)...)[:16]
 }
 
 // command is the whole command but for its output.
@@ -103,30 +109,29 @@ func (d *Driver) AnnounceCommands(list func() []Invocation) {
 // Compile builds one source for the host and every arch.
 func (d *Driver) Compile(ctx context.Context, c planner.Compile) (driver.Object, error) {
 	in := d.invocation(c)
-	object := driver.Object{Name: filepath.Base(c.Source) + "-" + digestOf(c.Unit)[:8] + ".o"}
-	var file runner.Artifact
-	var err error
-	switch {
-	case d.stock:
-		file, err = d.whole(ctx, in.Label, in.command(), object.Name, nil)
-	case d.usesHostCompiler(c.Settings):
-		file, err = d.compileWithHostCompiler(ctx, in)
-	default:
-		var plan *compilePlan
-		if plan, err = d.planFor(ctx, in); d.runsWhole(in.Label, err) {
-			file, err = d.whole(ctx, in.Label, in.command(), object.Name, nil)
-		} else if err == nil {
-			made, err := d.compile(ctx, in, plan, false)
-			return d.objectOf(object.Name, made), err
+	name := filepath.Base(c.Source) + "-" + digestOf(c.Unit)[:8] + ".o"
+	var made *parts
+	file, err := d.splitOrWhole(ctx, func(ctx context.Context) (none runner.Artifact, err error) {
+		if d.usesHostCompiler(c.Settings) {
+			return d.compileWithHostCompiler(ctx, in)
 		}
+		made, err = d.compile(ctx, in, false)
+		return none, err
+	}, func(ctx context.Context) (runner.Artifact, error) {
+		made = nil
+		return d.compileWhole(ctx, in, name)
+	})
+	if made != nil {
+		return d.objectOf(name, made), err
 	}
-	object.File = func(context.Context) (runner.Artifact, error) { return file, nil }
-	return object, err
+	return driver.Object{Name: name, File: func(context.Context) (runner.Artifact, error) { return file, nil }}, err
 }
 
 func (d *Driver) objectOf(name string, p *parts) driver.Object {
 	return driver.Object{Name: name, Parts: p, File: func(ctx context.Context) (runner.Artifact, error) {
-		return d.object(ctx, p.in.Label, p.plan, p)
+		return d.splitOrWhole(ctx,
+			func(ctx context.Context) (runner.Artifact, error) { return d.object(ctx, p.in.Label, p.plan, p) },
+			func(ctx context.Context) (runner.Artifact, error) { return d.compileWhole(ctx, p.in, name) })
 	}}
 }
 
@@ -144,11 +149,7 @@ func (d *Driver) compileWithHostCompiler(ctx context.Context, in Invocation) (ru
 // CompileCommand builds a command as typed, and also returns the files that any
 // of its passes read, the source first. The error may be a *cmdline.CannotSplitError.
 func (d *Driver) CompileCommand(ctx context.Context, in Invocation) (object runner.Artifact, read []string, err error) {
-	plan, err := d.planFor(ctx, in)
-	if err != nil {
-		return object, nil, err
-	}
-	made, err := d.compile(ctx, in, plan, true)
+	made, err := trySplit(ctx, func(ctx context.Context) (*parts, error) { return d.compile(ctx, in, true) })
 	if err != nil {
 		return object, nil, err
 	}
@@ -166,6 +167,7 @@ type compilation struct {
 
 	mu     sync.Mutex
 	made   map[string]runner.Artifact // by the plan's names
+	images map[string]image           // by arch, of the passes that have generate
 	parsed []runner.Result            // of the actions that read the source
 	noted  map[string]runner.Artifact // files of the group that the passes add
 }
@@ -177,10 +179,17 @@ func (c *compilation) note(name string, file runner.Artifact) {
 }
 
 func (d *Driver) newCompilation(in Invocation, plan *compilePlan) *compilation {
-	return &compilation{Driver: d, Invocation: in, plan: plan, made: map[string]runner.Artifact{}, noted: map[string]runner.Artifact{}}
+	return &compilation{
+		Driver: d, Invocation: in, plan: plan,
+		made: map[string]runner.Artifact{}, noted: map[string]runner.Artifact{}, images: map[string]image{},
+	}
 }
 
-func (d *Driver) compile(ctx context.Context, in Invocation, plan *compilePlan, typed bool) (*parts, error) {
+func (d *Driver) compile(ctx context.Context, in Invocation, typed bool) (*parts, error) {
+	plan, err := d.planFor(ctx, in)
+	if err != nil {
+		return nil, err
+	}
 	if plan.form == hostOnly {
 		in.Unit = ""
 	}
@@ -246,9 +255,14 @@ func (c *compilation) run(ctx context.Context) (map[string]runner.Artifact, erro
 }
 
 // join packs the passes' results, and adds what later steps need of them to out.
-func (c *compilation) join(ctx context.Context, out map[string]runner.Artifact) error {
+func (c *compilation) join(ctx context.Context, out map[string]runner.Artifact) (err error) {
+	if len(c.images) > 0 {
+		out[bundleFile], err = c.bundle(ctx, c.Label, c.images, c.plan.compress)
+		c.made[c.plan.joined] = out[bundleFile]
+		return err
+	}
 	for i, j := range c.plan.joins {
-		a := c.jobAction(c.Label.With(runner.Bundle, "", strconv.Itoa(i)), j, c.made)
+		a := c.jobAction(c.Label.With(runner.Bundle, "", strconv.Itoa(i)), c.made, j)
 		if j.is(linkerWrapper) {
 			a.Kind = runner.DeviceLink
 		}
@@ -291,52 +305,4 @@ func (c *compilation) filesRead(ctx context.Context) ([]string, error) {
 	source := c.r.Portable(strings.TrimPrefix(c.Source, "./"))
 	read = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(read))), func(path string) bool { return path == source })
 	return append([]string{c.Source}, read...), nil
-}
-
-// CodeObject makes a standalone code object for one arch.
-func (d *Driver) CodeObject(ctx context.Context, name string, sources []planner.Compile, arch string) (runner.Artifact, error) {
-	label := runner.Label{Kind: runner.DeviceLink, Vendor: "amd", Target: sources[0].Target, Subject: name, Arch: arch}
-	linked := len(sources) > 1 || sources[0].RDC
-	link := driver.Link{Link: planner.Link{Target: label.Target, Name: name}, Objects: make([]driver.Object, len(sources))}
-	narrowed := make([]planner.Compile, len(sources))
-	for i, c := range sources {
-		settings := *c.Settings
-		settings.Archs, settings.RDC, settings.HostLTO = []string{arch}, linked, false
-		c.Settings, c.Target = &settings, c.Target+"/"+name+"/"+arch
-		narrowed[i], link.Codegen = c, settings.Codegen
-	}
-	if !linked {
-		return d.singleCodeObject(ctx, d.invocation(narrowed[0]), name)
-	}
-	err := d.r.Parallel(ctx, len(sources), func(ctx context.Context, i int) (err error) {
-		link.Objects[i], err = d.Compile(ctx, narrowed[i])
-		return err
-	})
-	if err != nil {
-		return runner.Artifact{}, err
-	}
-	l, err := d.newLinking(ctx, &link)
-	if err != nil {
-		return runner.Artifact{}, err
-	}
-	if err := l.gatherOwn(ctx); err != nil {
-		return runner.Artifact{}, err
-	}
-	image, err := l.deviceLink(ctx, arch)
-	return image.file, err
-}
-
-func (d *Driver) singleCodeObject(ctx context.Context, in Invocation, name string) (runner.Artifact, error) {
-	plan, err := d.planFor(ctx, in)
-	if err == nil && (plan.form != finished || len(plan.joins) != 1) {
-		err = unknownJobs("device code that is linked later")
-	}
-	if d.stock || d.runsWhole(in.Label, err) {
-		return d.whole(ctx, in.Label, append(in.command(), "--cuda-device-only", "--no-gpu-bundle-output"), filepath.Base(name), nil)
-	} else if err != nil {
-		return runner.Artifact{}, err
-	}
-	c := d.newCompilation(in, plan)
-	err = c.devicePass(ctx, plan.passes[0])
-	return c.made[plan.passes[0].output()], err
 }

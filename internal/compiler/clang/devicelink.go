@@ -4,54 +4,53 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/hipbuild/hipbuild/internal/binfmt/fatbin"
 	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 	"github.com/hipbuild/hipbuild/internal/sys/process"
 )
 
-const imageName = "image"
-
-// image is one arch's linked device code.
-type image struct {
-	file runner.Artifact
-	arch string
-	// The rest is the same for every arch, as the driver's job list has it.
+// linkedImage is one arch's result of a device link, with what the driver's jobs say of the rest of the link.
+type linkedImage struct {
+	image
 	hostTriple string
-	wrapper    string   // of the new driver
 	compress   []string // flags for the bundler
 }
 
 // deviceLink links one arch, with the commands that the driver names for that arch alone.
-func (l *linking) deviceLink(ctx context.Context, arch string) (image, error) {
-	flags := withoutPrefixed(l.flags, "--offload-arch=", "--amdgpu-target=", "--cuda-gpu-arch=", "-fgpu-rdc", "-fno-gpu-rdc",
-		"--offload-new-driver", "--no-offload-new-driver", "--offload-jobs", "-Wl,--wrapper-jobs")
-	command := slices.Concat(flags, rdcFlags(l.form == bundled), []string{
+func (l *linking) deviceLink(ctx context.Context, arch string) (linkedImage, error) {
+	flags := slices.DeleteFunc(cmdline.GCC.Parse(l.flags[1:]), func(arg cmdline.Arg) bool {
+		return arg.Is(cmdline.Arch) || hasPrefix(arg.Text[0], "--no-offload-arch=", "-fgpu-rdc", "-fno-gpu-rdc",
+			newDriverFlag, oldDriverFlag, "--offload-jobs", "-Wl,--wrapper-jobs")
+	})
+	command := slices.Concat(l.flags[:1], flags.Words(), l.archFlags[arch], rdcFlags(l.form == bundled), []string{
 		"--hip-link", "--offload-arch=" + arch, "-Qunused-arguments", inWork(inputsStandIn), "-o", inWork(linkedName),
 	})
-	standIn := runner.Input{Name: inputsStandIn, File: l.r.Bytes(emptyObject())}
-	jobs, err := l.query(ctx, l.label, command, nil, standIn)
+	answer, err := l.query(ctx, l.label, command, nil, runner.Input{Name: inputsStandIn, File: l.r.Bytes(emptyObject())})
 	if err != nil {
-		return image{}, err
+		return linkedImage{}, err
 	}
-	a := &runner.Action{Label: l.label.With(runner.DeviceLink, arch, ""), Outputs: []string{imageName}, Observe: process.Fully}
-	made := image{arch: arch}
+	a := &runner.Action{Label: l.label.With(runner.DeviceLink, arch, ""), Observe: process.Fully}
 	if l.form == bundled {
-		err = l.deviceLinkOld(a, jobs, &made)
-	} else {
-		err = l.deviceLinkNew(a, jobs, &made)
+		return l.deviceLinkOld(ctx, a, answer.jobs)
 	}
-	if err == nil {
-		made.file, err = l.output(ctx, l.withResponseFile(a), imageName)
+	return l.deviceLinkNew(ctx, a, answer.jobs)
+}
+
+// readsMentioned keys a device link on the files that its jobs name.
+func (l *linking) readsMentioned(a *runner.Action, jobs ...job) error {
+	for _, j := range jobs {
+		a.Reads = append(a.Reads, l.mentionedFiles(j)...)
 	}
-	return made, err
+	if slices.ContainsFunc(a.Reads, isRelative) {
+		return cmdline.CannotSplit(cmdline.UnmodelledFlag, "a device link that names a file by a relative path")
+	}
+	return nil
 }
 
 // emptyObject is an ELF object without sections: the old driver reads its inputs even under -###.
@@ -62,38 +61,50 @@ func emptyObject() []byte {
 	return header
 }
 
-// deviceLinkNew lets the linker wrapper link inputs that hold this arch alone,
-// and takes the code object out of what it hands to the host's linker.
-func (l *linking) deviceLinkNew(a *runner.Action, jobs []job, made *image) error {
+// splitWrapperJob parts the linker wrapper's own options from the host's link.
+func splitWrapperJob(jobs []job) (wrapper, host job, err error) {
+	const linkerFlag = "--linker-path="
 	end := -1
 	if len(jobs) == 1 && jobs[0].is(linkerWrapper) {
-		end = slices.IndexFunc(jobs[0], func(arg string) bool { return strings.HasPrefix(arg, "--linker-path=") })
+		end = slices.IndexFunc(jobs[0], func(arg string) bool { return strings.HasPrefix(arg, linkerFlag) })
 	}
 	if end < 0 {
-		return unknownJobs("a device link of an unknown shape")
+		return nil, nil, unknownJobs("a link of an unknown shape")
 	}
-	options, rest := job(withoutPrefixed(jobs[0][:end], "--should-extract=")), jobs[0][end:]
-	made.wrapper, made.hostTriple, made.compress = options[0], joinedValue(options, "--host-triple="), compressFlags(rest)
-	for i, arg := range rest {
-		if arg == "-mllvm" && i+1 < len(rest) {
-			options = append(options, arg, rest[i+1])
-		} else if hasPrefix(arg, "--offload-opt=", "--device-linker=", "--device-compiler=") {
-			options = append(options, arg)
+	wrapper, host = withoutPrefixed(jobs[0][:end], "--should-extract="), job{strings.TrimPrefix(jobs[0][end], linkerFlag)}
+	for rest := jobs[0][end+1:]; len(rest) > 0; rest = rest[1:] {
+		switch arg := rest[0]; {
+		case arg == "-mllvm" && len(rest) > 1:
+			wrapper, rest = append(wrapper, rest[:2]...), rest[1:]
+		case hasPrefix(arg, "--offload-opt=", "--device-linker=", "--device-compiler=", "--wrapper-jobs="), isCompressFlag(arg):
+			wrapper = append(wrapper, arg)
+		case arg != "--":
+			host = append(host, arg)
 		}
 	}
-	for _, path := range l.mentionedFiles(options) {
-		if a.Reads = append(a.Reads, path); isRelative(path) {
-			return cmdline.CannotSplit(cmdline.UnmodelledFlag, "a device link that names a file by a relative path")
-		}
+	return wrapper, host, nil
+}
+
+// deviceLinkNew lets the linker wrapper link inputs that hold this arch alone,
+// and takes the code object out of what it hands to the host's linker.
+func (l *linking) deviceLinkNew(ctx context.Context, a *runner.Action, jobs []job) (made linkedImage, err error) {
+	options, _, err := splitWrapperJob(jobs)
+	if err != nil {
+		return made, err
+	}
+	made.hostTriple, made.compress = joinedValue(options, "--host-triple="), compressFlags(options)
+	options = slices.DeleteFunc(options, isCompressFlag)
+	if err := l.readsMentioned(a, options); err != nil {
+		return made, err
 	}
 	const holder = "holder.so"
 	command := append(options, "--linker-path="+l.tool("ld.lld"), "-o", holder, "-shared", "--format=binary")
 	onlyArchives := !slices.ContainsFunc(l.device, func(in deviceInput) bool { return !in.archive })
 	archives := map[string][]string{}
 	for i, in := range l.device {
-		names, err := addCode(a, in, i, made.arch)
+		names, err := addCode(a, in, i, a.Arch)
 		if err != nil {
-			return err
+			return made, err
 		}
 		if in.archive && !in.whole && !onlyArchives {
 			// The wrapper chooses among an archive's members as it would have anyway.
@@ -104,8 +115,9 @@ func (l *linking) deviceLinkNew(a *runner.Action, jobs []job, made *image) error
 	}
 	a.Commands, a.Tools = [][]string{command}, l.wrapperTools()
 	a.Before = func(work string) error { return writeArchives(work, archives) }
-	a.Func = func(_ context.Context, work string) error { return extractImage(work, holder, made.arch) }
-	return nil
+	takeImage(a, holder, a.Arch)
+	made.image, err = l.runForImage(ctx, l.withResponseFile(a))
+	return made, err
 }
 
 // addCode makes an input's code for one arch an input of the action.
@@ -138,97 +150,50 @@ func writeArchives(work string, archives map[string][]string) error {
 	return nil
 }
 
-func extractImage(work, holder, arch string) error {
-	return fatbin.WithMapped(filepath.Join(work, holder), func(data []byte) error {
-		section, err := fatbin.Section(data, fatbinSection)
-		if err != nil {
-			return err
+// oldLinkSteps picks the jobs between unbundling and bundling from the old driver's link of one arch.
+func oldLinkSteps(jobs []job) (steps []job, made linkedImage, err error) {
+	jobs = slices.DeleteFunc(slices.Clone(jobs), func(j job) bool { return slices.Contains(j, "-unbundle") })
+	end := slices.IndexFunc(jobs, job.isBundler)
+	if end < 1 || len(jobs[0].inputs()) != 1 || end+1 >= len(jobs) {
+		return nil, made, unknownJobs("a device link of an unknown shape")
+	}
+	made.ids, made.compress = parseIDs(joinedValue(jobs[end], "-targets=")), compressFlags(jobs[end])
+	made.hostTriple = valueOf(jobs[end+1], "-triple") + valueOf(jobs[end+1], "-target")
+	names := map[string]string{jobs[0].inputs()[0]: inputsStandIn}
+	for i, j := range jobs[:end] {
+		name := "step-" + strconv.Itoa(i) + filepath.Ext(j.output())
+		if j.output() == "" {
+			return nil, made, unknownJobs("%s writes no file", filepath.Base(j[0]))
+		} else if i == end-1 {
+			name = imageName
 		}
-		bundles, err := fatbin.ParseBundles(section)
-		if err != nil {
-			return err
-		}
-		var code []byte
-		for _, bundle := range bundles {
-			// Inputs that leave a feature open give a second image, of themselves alone.
-			for _, entry := range bundle.Entries {
-				if entry.Kind() != "host" && (code == nil || entry.Target() == arch) {
-					code = entry.Data
-				}
-			}
-		}
-		if code == nil {
-			return fmt.Errorf("the device link for %s made no code", arch)
-		}
-		return os.WriteFile(filepath.Join(work, imageName), code, 0o666)
-	})
+		steps = append(steps, j.renamed(names).writing(name))
+		names[j.output()] = name
+	}
+	return steps, made, nil
 }
 
-// deviceLinkOld runs the driver's jobs between unbundling and bundling. That
-// driver links every member of an archive.
-func (l *linking) deviceLinkOld(a *runner.Action, jobs []job, made *image) error {
+// deviceLinkOld links every member of an archive, as the old driver does.
+func (l *linking) deviceLinkOld(ctx context.Context, a *runner.Action, jobs []job) (linkedImage, error) {
+	steps, made, err := oldLinkSteps(jobs)
+	if err == nil {
+		err = l.readsMentioned(a, steps...)
+	}
+	if err != nil {
+		return made, err
+	}
 	var names []string
 	for i, in := range l.device {
-		more, err := addCode(a, in, i, made.arch)
+		more, err := addCode(a, in, i, a.Arch)
 		if err != nil {
-			return err
+			return made, err
 		}
 		names = append(names, more...)
 	}
-	jobs = slices.DeleteFunc(slices.Clone(jobs), func(j job) bool { return slices.Contains(j, "-unbundle") })
-	end := slices.IndexFunc(jobs, func(j job) bool { return j.is("clang-offload-bundler") })
-	if end < 1 || len(jobs[0].inputs()) != 1 || end+1 >= len(jobs) {
-		return unknownJobs("a device link of an unknown shape")
+	for _, j := range steps {
+		a.Commands = append(a.Commands, j.replaced(inWork(inputsStandIn), names...).local())
 	}
-	made.compress = compressFlags(jobs[end])
-	made.hostTriple = valueOf(jobs[end+1], "-triple") + valueOf(jobs[end+1], "-target")
-	renames := map[string]string{}
-	for i, j := range jobs[:end] {
-		renames[j.output()] = "step-" + strconv.Itoa(i) + filepath.Ext(j.output())
-	}
-	renames[jobs[end-1].output()] = imageName
-	for _, j := range jobs[:end] {
-		a.Reads = append(a.Reads, l.mentionedFiles(j)...)
-		a.Commands = append(a.Commands, j.replaced(inWork(jobs[0].inputs()[0]), names...).renamed(renames).local())
-	}
-	if slices.ContainsFunc(a.Reads, isRelative) {
-		return cmdline.CannotSplit(cmdline.UnmodelledFlag, "a device link that names a file by a relative path")
-	}
-	return nil
-}
-
-func compressFlags(args []string) (flags []string) {
-	for _, arg := range args {
-		if flag := "-" + strings.TrimLeft(arg, "-"); flag == "-compress" || strings.HasPrefix(flag, "-compression-level=") {
-			flags = append(flags, flag)
-		}
-	}
-	return flags
-}
-
-// bundle packs code objects as the driver does. kind is "hip" or "hipv4", which the runtime takes alike.
-func (d *Driver) bundle(ctx context.Context, label runner.Label, kind string, images []image) (runner.Artifact, error) {
-	const name = "bundle.hipfb"
-	a := &runner.Action{Label: label.With(runner.Bundle, "", "bundle"), Outputs: []string{name}}
-	targets, inputs := []string{"host-x86_64-unknown-linux-gnu"}, []string{"-input=/dev/null"}
-	for _, image := range images {
-		id := kind + "-amdgcn-amd-amdhsa--" + image.arch
-		if image.arch == "amdgcnspirv" {
-			id = "hip-spirv64-amd-amdhsa--" + image.arch
-		}
-		targets, inputs = append(targets, id), append(inputs, "-input="+image.arch)
-		a.Inputs = append(a.Inputs, runner.Input{Name: image.arch, File: image.file})
-	}
-	a.Commands = [][]string{slices.Concat(
-		[]string{d.bundler(), "-type=o", "-bundle-align=4096", "-targets=" + strings.Join(targets, ","), "-output=" + name}, inputs, images[0].compress)}
-	return d.output(ctx, a, name)
-}
-
-// BundleCodeObjects packs code objects into one file that hipModuleLoad takes.
-func (d *Driver) BundleCodeObjects(ctx context.Context, target, name string, byArch map[string]runner.Artifact) (runner.Artifact, error) {
-	var images []image
-	for _, arch := range slices.Sorted(maps.Keys(byArch)) {
-		images = append(images, image{arch: arch, file: byArch[arch]})
-	}
-	return d.bundle(ctx, runner.Label{Vendor: "amd", Target: target, Subject: name}, "hipv4", images)
+	a.Outputs = []string{imageName}
+	made.file, err = l.output(ctx, l.withResponseFile(a), imageName)
+	return made, err
 }

@@ -58,28 +58,6 @@ func unknownJobs(format string, args ...any) error {
 	return cmdline.CannotSplit(cmdline.UnknownJobs, fmt.Sprintf(format, args...))
 }
 
-// runsWhole reports whether err asks for the unsplit driver, and logs why.
-func (d *Driver) runsWhole(label runner.Label, err error) bool {
-	cause := cmdline.AsCannotSplit(err)
-	if cause == nil {
-		return false
-	}
-	d.r.Log().Warn("running the driver whole", "subject", label.Subject, "reason", cause.Error())
-	return true
-}
-
-// whole runs a stock command. It is never cached, since clang lists the headers
-// of the host pass alone.
-func (d *Driver) whole(ctx context.Context, label runner.Label, command []string, name string, inputs []runner.Input) (runner.Artifact, error) {
-	a := &runner.Action{
-		Label:    label.With(runner.WholeDriver, label.Arch, label.Step),
-		Commands: [][]string{append(slices.Clone(command), "-o", inWork("out"))}, InProject: true,
-		Inputs: inputs, Outputs: []string{"out"}, Uncached: true,
-	}
-	d.host.KeepSideFiles(a, "out", name)
-	return d.output(ctx, d.withResponseFile(a), "out")
-}
-
 // output runs an action for one of its files.
 func (d *Driver) output(ctx context.Context, a *runner.Action, name string) (runner.Artifact, error) {
 	result, err := d.r.Run(ctx, a)
@@ -87,8 +65,6 @@ func (d *Driver) output(ctx context.Context, a *runner.Action, name string) (run
 }
 
 func (d *Driver) tool(name string) string { return filepath.Join(d.tc.BinDir, name) }
-
-func (d *Driver) bundler() string { return d.tool("clang-offload-bundler") }
 
 func inWork(name string) string { return runner.Work + "/" + name }
 

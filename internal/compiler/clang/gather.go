@@ -28,16 +28,6 @@ type deviceInput struct {
 	whole   bool // every member of the archive counts
 }
 
-// namedArchs are a command's --offload-arch values, in their canonical spelling.
-func namedArchs(line cmdline.Line) (archs []string) {
-	for name := range strings.SplitSeq(strings.Join(line.Values(cmdline.Arch), ","), ",") {
-		if target, err := gpu.ParseTarget(name); err == nil {
-			archs = append(archs, target.String())
-		}
-	}
-	return slices.Compact(slices.Sorted(slices.Values(archs)))
-}
-
 // gatherOwn collects the device code of what this build made.
 func (l *linking) gatherOwn(ctx context.Context) error {
 	for _, in := range l.own {
@@ -147,21 +137,21 @@ func (l *linking) unpack(found *deviceInput, data []byte, readThin func(string) 
 	members := []fatbin.Member{{Data: data}}
 	if found.archive = fatbin.IsArchive(data); found.archive {
 		if members, err = fatbin.ArchiveMembers(data, readThin); err != nil {
-			return nil, fmt.Errorf("%s: %w", found.shown, err)
+			return nil, l.unreadable(found, err.Error())
 		}
 	}
 	for _, member := range members {
 		images, imagesErr := fatbin.OffloadImages(member.Data)
 		entries, entriesErr := fatbin.LegacyEntries(member.Data)
 		if err := errors.Join(imagesErr, entriesErr); err != nil {
-			return nil, fmt.Errorf("%s: %w", found.shown, err)
+			return nil, l.unreadable(found, err.Error())
 		}
 		byArch := map[string]runner.Artifact{}
 		for _, image := range images {
 			if image.Kind != "hip" {
-				return nil, cmdline.CannotSplit(cmdline.UnknownFormat, "offloading other than HIP")
+				return nil, l.unreadable(found, "offloading other than HIP")
 			}
-			found.form, byArch[image.Arch] = embedded, l.r.Bytes(bytes.Clone(image.Raw))
+			found.form, byArch[image.Arch] = embedded, l.r.Bytes(image.Alone())
 		}
 		for _, entry := range entries {
 			switch isBundle := fatbin.IsBundle(member.Data); {
@@ -181,6 +171,15 @@ func (l *linking) unpack(found *deviceInput, data []byte, readThin func(string) 
 	return hostPart, nil
 }
 
+// unreadable leaves a link to the driver. Where that has it already, the input is taken to have device code.
+func (l *linking) unreadable(in *deviceInput, cause string) error {
+	if !l.unsplit {
+		return cmdline.CannotSplit(cmdline.UnknownFormat, cause)
+	}
+	in.form, in.members = l.named, append(in.members, nil)
+	return nil
+}
+
 // add takes an input's device code, unless it is from the other driver.
 func (l *linking) add(in deviceInput) error {
 	if len(in.members) == 0 {
@@ -197,12 +196,6 @@ func (l *linking) add(in deviceInput) error {
 	}
 	l.form, l.device = in.form, append(l.device, in)
 	return nil
-}
-
-// archsOfInputs are the archs of a link that names none.
-func (l *linking) archsOfInputs() []string {
-	first := slices.IndexFunc(l.device, func(in deviceInput) bool { return !in.archive })
-	return slices.Sorted(maps.Keys(l.device[max(first, 0)].members[0]))
 }
 
 // codeFor picks each member's code for an arch. Code that leaves a feature open serves either mode.

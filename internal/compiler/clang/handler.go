@@ -35,7 +35,7 @@ func (c *compilation) leaveOutIdleHandler(ctx context.Context, pass devicePass, 
 	packedLater := c.plan.form == bundled || c.plan.form == embedded && c.plan.hostRunsEarly()
 	// After ThinLTO every source keeps the functions that its handler called.
 	dropsAll := pass.parse.optimises() && !slices.Contains(pass.parse.job, "-flto=thin")
-	if c.typed || c.r.DryRun() || !packedLater || len(pass.then) > 0 || !dropsAll || ir.Size > smallIR {
+	if c.typed || c.r.DryRun() || !c.mayLeaveOutHandler() || !packedLater || len(pass.then) > 0 || !dropsAll || ir.Size > smallIR {
 		return false, nil
 	}
 	data, err := c.r.Read(ctx, ir)

@@ -47,16 +47,35 @@ func (j job) isCC1() bool { return len(j) > 1 && j[1] == "-cc1" }
 
 func (j job) is(tool string) bool { return strings.HasPrefix(filepath.Base(j[0]), tool) }
 
+func (j job) isBundler() bool { return j.is(bundler) }
+
 func (j job) isPackager() bool { return slices.ContainsFunc(packagers, j.is) }
+
+// outputAt is the position of the argument that names the job's output, or -1.
+func (j job) outputAt() int {
+	for i := len(j) - 1; i > 0; i-- {
+		if j[i-1] == "-o" || strings.HasPrefix(j[i], "-output=") {
+			return i
+		}
+	}
+	return -1
+}
 
 // output is the name of the temporary file that the job writes, or "".
 func (j job) output() string {
-	path := valueOf(j, "-o")
-	if path == "" {
-		path = joinedValue(j, "-output=")
+	if at := j.outputAt(); at >= 0 {
+		if names := j[at : at+1].temporaries(); len(names) == 1 {
+			return names[0]
+		}
 	}
-	name, _ := strings.CutPrefix(path, runner.Work+"/")
-	return name
+	return ""
+}
+
+// writing gives the output another name. An input of the old name, as the SPIR-V translator has, keeps it.
+func (j job) writing(name string) job {
+	out, at := slices.Clone(j), j.outputAt()
+	out[at] = strings.Replace(j[at], inWork(j.output()), inWork(name), 1)
+	return out
 }
 
 // temporaries are the names in the private folder that the job mentions, in order.
@@ -72,8 +91,10 @@ func (j job) temporaries() (names []string) {
 }
 
 func (j job) inputs() []string {
-	output := j.output()
-	return slices.DeleteFunc(j.temporaries(), func(name string) bool { return name == output })
+	if at := j.outputAt(); at >= 0 {
+		return slices.Concat(j[:at], j[at+1:]).temporaries()
+	}
+	return j.temporaries()
 }
 
 // renamed gives temporary files other names.
@@ -127,10 +148,15 @@ func (j job) replaced(old string, others ...string) job {
 	return out
 }
 
-// targetID is the arch of a device pass.
-func (j job) targetID() string {
+// targetID is the arch of a device pass. The packager's word counts first, since a triple may stand for -target-cpu.
+func (j job) targetID(all []job) string {
+	for _, arg := range slices.Concat(all...) {
+		if fields, found := strings.CutPrefix(arg, imageFlag+inWork(j.output())+","); found {
+			return joinedValue(strings.Split(fields, ","), "arch=")
+		}
+	}
 	if strings.HasPrefix(valueOf(j, "-triple"), "spirv") {
-		return "amdgcnspirv"
+		return spirvArch
 	}
 	id := valueOf(j, "-target-cpu")
 	for _, feature := range []string{"sramecc", "xnack"} {
@@ -166,19 +192,27 @@ func (d *Driver) mentionedFiles(j job) (paths []string) {
 	return paths
 }
 
-// jobAction makes an action of a job that reads no source.
-func (d *Driver) jobAction(label runner.Label, j job, made map[string]runner.Artifact) *runner.Action {
-	a := &runner.Action{Label: label, Commands: [][]string{j.local()}, Reads: d.mentionedFiles(j), Outputs: []string{j.output()}}
-	if slices.ContainsFunc(a.Reads, isRelative) {
-		a.Commands[0], a.InProject = j, true
-	}
-	for _, name := range j.inputs() {
-		if file, ok := made[name]; ok {
-			a.Inputs = append(a.Inputs, runner.Input{Name: name, File: file})
+// jobAction makes an action of jobs that read no source. Its output is that of the last.
+// They run in the private folder, unless they name a file by a relative path.
+func (d *Driver) jobAction(label runner.Label, made map[string]runner.Artifact, jobs ...job) *runner.Action {
+	a := &runner.Action{Label: label, Outputs: []string{jobs[len(jobs)-1].output()}}
+	for _, j := range jobs {
+		a.Reads = append(a.Reads, d.mentionedFiles(j)...)
+		for _, name := range j.inputs() {
+			if file, ok := made[name]; ok {
+				a.Inputs = append(a.Inputs, runner.Input{Name: name, File: file})
+			}
+		}
+		if j.is(linkerWrapper) {
+			a.Tools, a.Observe = d.wrapperTools(), process.Fully
 		}
 	}
-	if j.is(linkerWrapper) {
-		a.Tools, a.Observe = d.wrapperTools(), process.Fully
+	a.InProject = slices.ContainsFunc(a.Reads, isRelative)
+	for _, j := range jobs {
+		if !a.InProject {
+			j = j.local()
+		}
+		a.Commands = append(a.Commands, j)
 	}
 	return a
 }

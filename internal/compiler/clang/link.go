@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/driver"
@@ -25,9 +24,13 @@ const (
 // registers their bundle, and then a link that knows nothing of GPUs.
 type linking struct {
 	*Driver
-	label runner.Label
-	flags []string // the compiler and its flags, without inputs and libraries
-	archs []string
+	label     runner.Label
+	flags     []string // the compiler and its flags, without inputs and libraries
+	typed     bool     // the command is the user's own, and the next three are not set
+	archs     []string
+	archFlags map[string][]string // for one arch's device link
+	compress  bool
+	unsplit   bool // the driver links, and the inputs are only being sorted
 	// named is the form of RDC that the link must have, or hostOnly if it follows its inputs.
 	named form
 
@@ -49,12 +52,16 @@ type ownInput struct {
 
 // newLinking may swap link's objects for others.
 func (d *Driver) newLinking(ctx context.Context, link *driver.Link) (*linking, error) {
+	link.Codegen = d.supported(link.Codegen)
 	if err := d.restoreHandlers(ctx, link); err != nil {
 		return nil, err
 	}
 	l := &linking{
 		Driver: d, label: runner.Label{Kind: runner.Link, Vendor: "amd", Target: link.Target, Subject: link.Name},
-		flags: slices.Concat(d.linkFlags(link.Link), link.Flags), archs: link.Archs,
+		flags: slices.Concat(d.linkFlags(link.Link), link.Flags), archs: link.Archs, archFlags: map[string][]string{}, compress: link.Compress,
+	}
+	for _, arch := range link.Archs {
+		l.archFlags[arch] = spellForLink(link.Legacy, inheritedFlags(link.Link, arch))
 	}
 	if link.RDC {
 		l.named = map[bool]form{false: embedded, true: bundled}[link.Legacy]
@@ -112,26 +119,16 @@ func (d *Driver) Link(ctx context.Context, link driver.Link) (runner.Artifact, e
 	if err != nil {
 		return runner.Artifact{}, err
 	}
-	libraries := slices.Concat(prefixed("-L", link.LibDirs), prefixed("-l", link.Libs), link.Flags)
-	if !d.stock {
-		command := slices.Concat(d.linkFlags(link.Link), []string{inWork(inputsStandIn)}, libraries)
-		file, err := l.run(ctx, command, l.operands(link))
-		if !d.runsWhole(l.label, err) {
-			return file, err
-		}
-	}
-	for i, object := range link.Objects {
-		if l.hostFiles[i].File, err = object.File(ctx); err != nil {
+	libraries := slices.Concat(prefixed("-L", link.LibDirs), prefixed("-l", link.Libs), link.Flags, d.runtimeFlags())
+	return d.splitOrWhole(ctx, func(ctx context.Context) (runner.Artifact, error) {
+		return l.run(ctx, slices.Concat(d.linkFlags(link.Link), []string{inWork(inputsStandIn)}, libraries), l.operands(link))
+	}, func(ctx context.Context) (runner.Artifact, error) {
+		a, err := l.wholeLink(ctx, link, filepath.Base(link.Name), l.operands(link), libraries)
+		if err != nil {
 			return runner.Artifact{}, err
 		}
-	}
-	operands := l.operands(link)
-	link.Compress = link.Compress && d.stockCompresses(link.Codegen)
-	if link.RDC && !link.Legacy {
-		// Else clang 19 drops the device code of archives, where no object has any.
-		operands = slices.Concat([]string{"-Wl,--whole-archive"}, operands, []string{"-Wl,--no-whole-archive"})
-	}
-	return d.whole(ctx, l.label, slices.Concat(d.linkFlags(link.Link), operands, libraries), filepath.Base(link.Name), l.hostFiles)
+		return d.output(ctx, a, wholeOutput)
+	})
 }
 
 // LinkCommand links as typed: args are the compiler, flags and inputs, without
@@ -139,14 +136,14 @@ func (d *Driver) Link(ctx context.Context, link driver.Link) (runner.Artifact, e
 // named. The error may be a *cmdline.CannotSplitError.
 func (d *Driver) LinkCommand(ctx context.Context, label runner.Label, args []string) (file runner.Artifact, consulted runner.Result, err error) {
 	line := cmdline.GCC.Parse(args[1:])
-	l := &linking{Driver: d, label: label.With(runner.Link, "", ""), flags: args[:1:1], archs: namedArchs(line)}
+	l := &linking{Driver: d, label: label.With(runner.Link, "", ""), flags: args[:1:1], typed: true}
 	for _, arg := range line.Without(cmdline.Library) {
 		// What is no file is the value of a flag that the table lacks.
 		if path := d.r.Abs(arg.Value); !arg.Is(cmdline.Input) || !d.r.Files().Exists(path) || d.r.Files().IsDir(path) {
 			l.flags = append(l.flags, arg.Text...)
 		}
 	}
-	file, err = l.run(ctx, args, nil)
+	file, err = trySplit(ctx, func(ctx context.Context) (runner.Artifact, error) { return l.run(ctx, args, nil) })
 	return file, l.result, err
 }
 
@@ -160,7 +157,7 @@ func (l *linking) run(ctx context.Context, command, operands []string) (runner.A
 	// The device links are asked for inside the group, and the environment steers them too.
 	var steered runner.Action
 	l.keyOnEnvironment(&steered, command)
-	key := slices.Concat(host, l.flags, l.archs, []string{strconv.Itoa(int(l.named))}, steered.Salt)
+	key := slices.Concat(host, l.flags, l.archs, []string{fmt.Sprint(l.named, l.archFlags)}, steered.Salt)
 	var inputs []runner.Artifact
 	for _, in := range l.own {
 		inputs = append(inputs, in.File)
@@ -183,16 +180,33 @@ func (l *linking) hostJob(ctx context.Context, command []string) (job, error) {
 	if err := cmdline.GCC.Parse(command[1:]).Refuse(cmdline.Uncacheable); err != nil {
 		return nil, err
 	}
-	plain := withoutPrefixed(command, "-fgpu-rdc", "--offload-new-driver", "--offload-jobs", "-Wl,--wrapper-jobs", "-foffload-lto")
-	plain = append(plain, "--no-offload-new-driver", "-Qunused-arguments", "-o", inWork(linkedName))
-	jobs, err := l.query(ctx, l.label, plain, []string{inputsStandIn})
+	plain := withoutPrefixed(command, "-fgpu-rdc", newDriverFlag, "--offload-jobs", "-Wl,--wrapper-jobs", "-foffload-lto")
+	plain = append(plain, oldDriverFlag, "-Qunused-arguments", "-o", inWork(linkedName))
+	answer, err := l.query(ctx, l.label, plain, []string{inputsStandIn})
 	if err != nil {
 		return nil, err
 	}
-	if len(jobs) != 1 || jobs[0].isCC1() || jobs[0].is(linkerWrapper) || jobs[0].output() != linkedName {
+	host, err := plainLinkJob(answer.jobs)
+	if err == nil && l.typed { // the driver has more to say of the command as it stands, and -Werror may make that fatal
+		answer, err = l.query(ctx, l.label, append(slices.Clone(command), "-o", inWork(linkedName)), nil)
+	}
+	if err == nil {
+		l.relay(ctx, answer)
+	}
+	return host, err
+}
+
+// plainLinkJob is the linker's job. A clang that has lost its old driver hands every link to the linker wrapper.
+func plainLinkJob(jobs []job) (host job, err error) {
+	if len(jobs) == 1 && !jobs[0].is(linkerWrapper) {
+		host = jobs[0]
+	} else if _, host, err = splitWrapperJob(jobs); err != nil {
+		return nil, err
+	}
+	if host.isCC1() || valueOf(host, "-o") != inWork(linkedName) {
 		return nil, unknownJobs("a link of an unknown shape")
 	}
-	return jobs[0], cmdline.Linker.Parse(jobs[0][1:]).Refuse(cmdline.Uncacheable | cmdline.NoObject)
+	return host, cmdline.Linker.Parse(host[1:]).Refuse(cmdline.Uncacheable | cmdline.NoObject)
 }
 
 func (l *linking) link(ctx context.Context, host job) (runner.Artifact, error) {
@@ -238,68 +252,4 @@ func checkDeviceCodeSize(name string, bytes int64) error {
 	}
 	return fmt.Errorf("%s would hold %.1f GiB of device code, and a binary can address 2 GiB: set compress = true (--offload-compress), "+
 		"name generic targets such as gfx11-generic in place of several archs, or split it into shared libraries", name, float64(bytes)/(1<<30))
-}
-
-// Seal links an archive's device code now, and hides its registration from
-// other links. What it links from other RDC archives becomes part of it.
-func (d *Driver) Seal(ctx context.Context, link driver.Link) (runner.Artifact, error) {
-	l, err := d.newLinking(ctx, &link)
-	if err != nil {
-		return runner.Artifact{}, err
-	}
-	if err := l.gatherOwn(ctx); err != nil {
-		return runner.Artifact{}, err
-	}
-	var prebuilt []string
-	for _, library := range link.Libraries {
-		if library.Path != "" {
-			prebuilt = append(prebuilt, library.Path)
-		}
-	}
-	if _, err := l.gatherPrebuilt(ctx, slices.Concat(job{""}, prebuilt, prefixed("-L", link.LibDirs), prefixed("-l", link.Libs))); err != nil {
-		return runner.Artifact{}, err
-	}
-	if err := l.register(ctx); err != nil {
-		return runner.Artifact{}, err
-	}
-	a, err := l.hostLinkAction(ctx, l.partialLink(link))
-	if err != nil {
-		return runner.Artifact{}, err
-	}
-	suffix := "_" + digestOf(link.Target, link.Name, l.hostFiles[len(l.hostFiles)-1].File.Digest.String())[:16]
-	hide := []string{d.tool("llvm-objcopy"), inWork(linkedName), "--wildcard", "--remove-section=" + offloadSection,
-		"--remove-section=__CLANG_OFFLOAD_BUNDLE__*", "--localize-symbol=__hip_fatbin_*", "--localize-symbol=__hip_gpubin_handle*"}
-	for _, section := range entrySections {
-		hide = append(hide, "--rename-section="+section+"="+section+suffix)
-		for _, end := range []string{"__start_", "__stop_"} {
-			hide = append(hide, "--redefine-sym="+end+section+"="+end+section+suffix)
-		}
-	}
-	a.Commands = append(a.Commands, hide)
-	sealed, err := d.output(ctx, a, linkedName)
-	if err != nil {
-		return runner.Artifact{}, err
-	}
-	return d.archive(ctx, l.label, []runner.Input{{Name: strings.TrimSuffix(filepath.Base(link.Name), ".a") + ".o", File: sealed}})
-}
-
-// partialLink joins the objects and the RDC archives into one object of machine code.
-func (l *linking) partialLink(link driver.Link) job {
-	j := job{l.tool("ld.lld"), "-r", "-o", inWork(linkedName)}
-	if level, err := strconv.Atoi(link.Opt); err == nil {
-		j = append(j, "--lto-O"+strconv.Itoa(min(level, 3)))
-	}
-	if l.form != hostOnly {
-		j = append(j, inWork(registrationName))
-	}
-	for _, in := range l.own[:len(link.Objects)] {
-		j = append(j, inWork(in.Name))
-	}
-	j = append(j, "--whole-archive")
-	for _, in := range l.device {
-		if in.archive {
-			j = append(j, in.path)
-		}
-	}
-	return j
 }

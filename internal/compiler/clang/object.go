@@ -41,7 +41,7 @@ func (d *Driver) object(ctx context.Context, label runner.Label, plan *compilePl
 	default:
 		return d.swapSection(ctx, label, p.files[hostFile], offloadSection, p.files[packageFile])
 	}
-	return d.output(ctx, d.jobAction(label.With(runner.Bundle, "", "object"), j, made), j.output())
+	return d.output(ctx, d.jobAction(label.With(runner.Bundle, "", "object"), made, j), j.output())
 }
 
 // swapSection gives a section of an object other content.

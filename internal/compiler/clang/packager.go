@@ -22,14 +22,16 @@ const (
 //
 // a also leaves each arch's image in a file of its own, so that a device link is keyed on its arch alone.
 func (c *compilation) fillPackage(ctx context.Context, a *runner.Action, j job) error {
-	name, fills := j.output(), !slices.ContainsFunc(j.inputs(), func(input string) bool { return filepath.Ext(input) != ".bc" })
+	name, fills := j.output(), !slices.ContainsFunc(c.plan.passes, func(pass devicePass) bool {
+		return len(pass.then) > 0 || !slices.Contains(pass.parse.job, "-emit-llvm-bc")
+	})
 	if fills {
 		standIns := map[string]runner.Artifact{}
 		for _, input := range j.inputs() {
 			standIns[input] = c.r.Bytes([]byte(bitcodeMagic + input))
 		}
 		label := runner.Label{Kind: runner.Query, Vendor: c.Label.Vendor, Subject: filepath.Base(j[0]), Step: digestOf(j...)[:12]}
-		blank, err := c.output(ctx, c.jobAction(label, j, standIns), name)
+		blank, err := c.output(ctx, c.jobAction(label, standIns, j), name)
 		if err != nil {
 			return err
 		}
@@ -46,7 +48,7 @@ func (c *compilation) fillPackage(ctx context.Context, a *runner.Action, j job) 
 		}
 		images, err := readPackage(work, name)
 		for i := 0; err == nil && i < len(images); i++ {
-			err = os.WriteFile(filepath.Join(work, deviceFile+images[i].Arch), images[i].Raw, 0o666)
+			err = os.WriteFile(filepath.Join(work, deviceFile+images[i].Arch), images[i].Alone(), 0o666)
 		}
 		return err
 	}
@@ -54,20 +56,15 @@ func (c *compilation) fillPackage(ctx context.Context, a *runner.Action, j job) 
 }
 
 func replaceStandIns(work, output string) error {
-	images, err := readPackage(work, blankPackage)
+	blank, err := os.ReadFile(filepath.Join(work, blankPackage))
 	if err != nil {
 		return err
 	}
-	var filled []byte
-	for _, image := range images {
-		code, err := os.ReadFile(filepath.Join(work, strings.TrimPrefix(string(image.Data), bitcodeMagic)))
-		if err == nil {
-			code, err = image.WithData(code)
-		}
-		if err != nil {
-			return err
-		}
-		filled = append(filled, code...)
+	filled, err := fatbin.RefillOffloads(blank, func(image fatbin.Offload) ([]byte, error) {
+		return os.ReadFile(filepath.Join(work, strings.TrimPrefix(string(image.Data), bitcodeMagic)))
+	})
+	if err != nil {
+		return err
 	}
 	return os.WriteFile(filepath.Join(work, output), filled, 0o666)
 }
@@ -86,25 +83,14 @@ func (d *Driver) repackage(ctx context.Context, earlier runner.Artifact, changed
 	if err != nil {
 		return err
 	}
-	images, err := fatbin.OffloadImages(data)
-	if err != nil {
-		return err
-	}
-	var filled []byte
 	var last runner.Artifact
-	for _, image := range images {
+	filled, err := fatbin.RefillOffloads(data, func(image fatbin.Offload) (_ []byte, err error) {
 		if file, isNew := changed[deviceFile+image.Arch]; isNew {
-			code, err := d.r.Read(ctx, file)
-			if err == nil {
-				image.Raw, err = image.WithData(code)
-			}
-			if err != nil {
-				return err
-			}
-			changed[deviceFile+image.Arch], last = d.r.Bytes(image.Raw).After(file), file
+			image.Data, err = d.r.Read(ctx, file)
+			changed[deviceFile+image.Arch], last = d.r.Bytes(image.Alone()).After(file), file
 		}
-		filled = append(filled, image.Raw...)
-	}
+		return image.Data, err
+	})
 	changed[packageFile] = d.r.Bytes(filled).After(last)
-	return nil
+	return err
 }

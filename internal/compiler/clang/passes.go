@@ -68,16 +68,19 @@ func (c *compilation) parse(ctx context.Context, a *runner.Action) (runner.Resul
 }
 
 func (c *compilation) devicePass(ctx context.Context, pass devicePass) error {
-	file, err := c.deviceCode(ctx, pass)
+	file, assembled, err := c.deviceCode(ctx, pass)
 	if err == nil {
 		err = c.noteHandler(ctx, pass, file)
 	}
 	name := pass.parse.output()
 	for i := 0; err == nil && i < len(pass.then); i++ {
 		j := pass.then[i]
-		a := c.jobAction(c.Label.With(runner.BackEnd, pass.arch, "link-"+strconv.Itoa(i)), j, map[string]runner.Artifact{name: file})
+		a := c.jobAction(c.Label.With(runner.BackEnd, pass.arch, "link-"+strconv.Itoa(i)), map[string]runner.Artifact{name: file}, j)
 		name = j.output()
 		file, err = c.output(ctx, a, name)
+	}
+	if err == nil && pass.generate != nil {
+		err = c.generate(ctx, pass, file, assembled)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -85,27 +88,46 @@ func (c *compilation) devicePass(ctx context.Context, pass devicePass) error {
 	return err
 }
 
+// generate turns a pass's bitcode into its code object.
+func (c *compilation) generate(ctx context.Context, pass devicePass, bitcode, assembled runner.Artifact) error {
+	a := c.jobAction(c.Label.With(runner.BackEnd, pass.arch, "code"), map[string]runner.Artifact{pass.output(): bitcode}, pass.generate...)
+	a.Weight = time.Duration(bitcode.Size) * 10 * time.Microsecond
+	if assembled.Size > 0 { // the files that assembly names are relative to the project
+		a.Commands, a.InProject = [][]string{pass.generate[0], pass.generate[1]}, true
+	}
+	takeImage(a, a.Outputs[0], pass.arch)
+	made, err := c.runForImage(ctx, a)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.images[pass.arch] = made
+	return err
+}
+
 // deviceCode runs a device pass as front end and back end, so that an edit
-// which leaves the IR alone stops between the two.
-func (c *compilation) deviceCode(ctx context.Context, pass devicePass) (runner.Artifact, error) {
-	whole, name := pass.parse, pass.parse.output()
-	back, unknown := backEnd(whole.job)
-	if unknown == "" {
-		front, err := c.parse(ctx, c.sourceAction(c.Label.With(runner.FrontEnd, pass.arch, ""), sourceJob{frontEnd(whole.job), whole.reads}, nil))
+// which leaves the IR alone stops between the two. It also returns the list of assembled files.
+func (c *compilation) deviceCode(ctx context.Context, pass devicePass) (code, assembled runner.Artifact, err error) {
+	label := c.Label.With(runner.Compile, pass.arch, "")
+	back, unknown := backEnd(pass.parse.job)
+	if unknown != "" {
+		label.Step = runner.WholePass
+	} else if back != nil {
+		front, err := c.parse(ctx, c.sourceAction(c.Label.With(runner.FrontEnd, pass.arch, ""), sourceJob{frontEnd(pass.parse.job), pass.parse.reads}, nil))
 		if err != nil {
-			return runner.Artifact{}, err
+			return code, assembled, err
 		}
 		// Assembly that names files is read by the back end, in the project's folder.
 		if front.Files[assembledFile].Size <= 0 {
-			if file, done, err := c.optimise(ctx, pass, back, front.Files[irName]); done || err != nil {
-				return file, err
+			if code, done, err := c.optimise(ctx, pass, back, front.Files[irName]); done || err != nil {
+				return code, assembled, err
 			}
 		}
-	} else {
-		c.r.Log().Info("a device pass stays whole", "source", c.Source, "flag", unknown)
 	}
-	result, err := c.parse(ctx, c.sourceAction(c.Label.With(runner.Compile, pass.arch, ""), whole, nil))
-	return result.Files[name], err
+	result, err := c.parse(ctx, c.sourceAction(label, pass.parse, nil))
+	if err == nil && unknown != "" {
+		c.r.Count("whole pass: " + unknown)
+		c.r.WarnRarely(ctx, "device passes with "+unknown+" are not split into front end and back end, so edits to host code rerun them in full")
+	}
+	return result.Files[pass.parse.output()], result.Files[assembledFile], err
 }
 
 // optimise runs a pass's back end. If that fails, it is not done.
@@ -125,7 +147,7 @@ func (c *compilation) optimise(ctx context.Context, pass devicePass, back job, i
 }
 
 func (c *compilation) backEndAction(arch, step string, back job, ir runner.Artifact) *runner.Action {
-	a := c.jobAction(c.Label.With(runner.BackEnd, arch, step), back, map[string]runner.Artifact{irName: ir})
+	a := c.jobAction(c.Label.With(runner.BackEnd, arch, step), map[string]runner.Artifact{irName: ir}, back)
 	// Macros can hide from the scanner that assembly names a file.
 	a.Observe = process.WithoutLinks
 	a.Discover = func(string) (runner.Consulted, error) { return runner.Consulted{Complete: true}, nil }
@@ -140,10 +162,12 @@ func frontEnd(j job) job {
 	return slices.Insert(front, 2, "-emit-llvm-bc", "-emit-llvm-uselists", "-disable-llvm-passes")
 }
 
-// backEnd is the rest of the job, or else names a flag not known to survive the split.
+// backEnd is the rest of the job. It is nil if the job is best left in one piece,
+// or has a flag that is not known to survive the split, which is then named.
 func backEnd(j job) (back job, unknown string) {
-	if triple := valueOf(j, "-triple"); !strings.HasPrefix(triple, "amdgcn") {
-		return nil, triple // SPIR-V is not optimised here, so there is nothing to save
+	// SPIR-V is not optimised here, so there is nothing to save. Remarks quote the source, which IR lacks.
+	if hasPrefix(valueOf(j, "-triple"), "spirv") || anyHasPrefix(j, "-Rpass") {
+		return nil, ""
 	}
 	// The back end learns of this mode from the language's options, and IR has none.
 	// Linking the IR into an empty HIP source brings them back, but reorders its functions.
@@ -155,7 +179,8 @@ func backEnd(j job) (back job, unknown string) {
 		if arg.Is(cmdline.BackEnd) {
 			back = append(back, arg.Text...)
 		} else if !arg.Is(cmdline.FrontEnd) {
-			return nil, arg.Text[0]
+			unknown, _, _ = strings.Cut(arg.Text[0], "=")
+			return nil, unknown
 		}
 	}
 	// These warnings would quote bitcode as their source line. As errors they leave the words to the whole pass.
@@ -182,7 +207,7 @@ func (c *compilation) hostPass(ctx context.Context, made map[string]runner.Artif
 	host := c.plan.host
 	var inputs []runner.Input
 	if c.plan.form == finished || c.plan.form == embedded {
-		name := c.plan.joins[len(c.plan.joins)-1].output()
+		name := c.plan.joined
 		switch {
 		case made != nil:
 			inputs = []runner.Input{{Name: name, File: made[name]}}

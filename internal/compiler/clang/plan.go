@@ -28,13 +28,15 @@ const (
 
 // compilePlan is the driver's job list for any source with one set of flags.
 type compilePlan struct {
-	form   form
-	source string // the argument that stands for the source
-	passes []devicePass
-	joins  []job // from the passes' results to what the host pass embeds, or to the old driver's object
-	host   sourceJob
-	salt   []string
-	digest string
+	form     form
+	source   string // the argument that stands for the source
+	passes   []devicePass
+	joins    []job    // from the passes' results to what the host pass embeds, or to the old driver's object
+	compress []string // for the bundler, where the passes have generate in place of joins
+	joined   string   // the name under which the host pass takes the device code
+	host     sourceJob
+	salt     []string
+	digest   string
 }
 
 // sourceJob is a cc1 job that parses the source.
@@ -47,6 +49,8 @@ type devicePass struct {
 	arch  string
 	parse sourceJob
 	then  []job // each takes the result of the one before
+	// generate makes a bundle of this arch alone from the result, if the driver leaves that to the linker wrapper.
+	generate []job
 }
 
 func (p devicePass) output() string {
@@ -67,13 +71,15 @@ func (d *Driver) planFor(ctx context.Context, in Invocation) (*compilePlan, erro
 				return nil, err
 			}
 			command := append(slices.Clone(in.Args), "-c", inWork(standIn), "-o", inWork(objectName))
-			jobs, err := d.query(runner.Outside(ctx), in.Label, command, []string{standIn})
+			answer, err := d.query(runner.Outside(ctx), in.Label, command, []string{standIn})
 			if err != nil {
 				return nil, err
 			}
-			plan, err := understand(jobs, inWork(standIn))
+			plan, err := understand(answer.jobs, inWork(standIn))
 			if err == nil {
 				d.complete(plan, in.Args)
+				d.relay(runner.Outside(ctx), answer)
+				d.warnOfDroppedArchs(in.Args, plan)
 			}
 			return plan, err
 		}))
@@ -92,22 +98,26 @@ func understand(jobs []job, source string) (*compilePlan, error) {
 			return nil, err
 		}
 		old, inputs := j.output(), j.renamed(names).inputs()
-		if !slices.Contains(j.temporaries(), old) {
+		if old == "" {
 			return nil, unknownJobs("%s writes no file", filepath.Base(j[0]))
 		}
 		rename := func(stem string) job {
-			names[old] = stem + filepath.Ext(old)
-			return j.renamed(names)
+			renamed := j.renamed(names).writing(stem + filepath.Ext(old))
+			names[old] = renamed.output()
+			return renamed
 		}
 		pass, continues := 0, false
-		if len(inputs) == 1 && !j.is("clang-offload-bundler") && !j.isPackager() {
+		if len(inputs) == 1 && !j.isBundler() && !j.isPackager() {
 			pass, continues = passOf[inputs[0]]
 		}
 		switch parses := j.isCC1() && j[len(j)-1] == source; {
 		case parses && slices.Contains(j, "-fcuda-is-device"):
-			arch := j.targetID()
-			if !hasPrefix(valueOf(j, "-triple"), "amdgcn", "spirv64-amd") {
+			arch := j.targetID(jobs)
+			if !hasPrefix(valueOf(j, "-triple"), "amdgcn", "amdgpu", "spirv64-amd") {
 				return nil, unknownJobs("a device pass that is not for AMD")
+			}
+			if arch == "" || slices.Contains(plan.archs(), arch) {
+				return nil, unknownJobs("device passes that do not differ in their arch")
 			}
 			plan.passes = append(plan.passes, devicePass{arch: arch, parse: sourceJob{job: rename(arch + ".0")}})
 			passOf[names[old]] = len(plan.passes) - 1
@@ -135,19 +145,70 @@ func (p *compilePlan) classify() error {
 	}
 	if len(p.passes) > 0 && len(p.joins) > 0 {
 		last := p.joins[len(p.joins)-1]
-		switch joined := inWork(last.output()); {
+		p.joined = last.output()
+		switch joined := inWork(p.joined); {
 		case valueOf(p.host.job, "-fcuda-include-gpubinary") == joined:
 			p.form = finished
 		case joinedValue(p.host.job, "-fembed-offload-object=") == joined && last.isPackager():
 			p.form = embedded
-		case len(p.joins) == 1 && last.is("clang-offload-bundler") && slices.Contains(last.inputs(), p.host.output()):
+		case len(p.joins) == 1 && last.isBundler() && slices.Contains(last.inputs(), p.host.output()):
 			p.form = bundled
 		}
 	}
 	if p.form == hostOnly {
-		return unknownJobs("a job list of an unknown shape")
+		return unknownJobs("device code reaches the object in an unknown way")
+	}
+	err := p.checkInputs()
+	p.generatePerArch()
+	return err
+}
+
+// checkInputs makes sure that each job's inputs will exist by the time that it runs.
+func (p *compilePlan) checkInputs() error {
+	var known []string
+	if p.form == bundled {
+		known = append(known, p.host.output())
+	}
+	for _, pass := range p.passes {
+		if len(pass.parse.inputs()) > 1 { // the source is one
+			return unknownJobs("a device pass takes another job's result")
+		}
+		known = append(known, pass.output())
+	}
+	for _, j := range p.joins {
+		if slices.ContainsFunc(j.inputs(), func(input string) bool { return !slices.Contains(known, input) }) {
+			return unknownJobs("%s takes an unexpected input", filepath.Base(j[0]))
+		}
+		known = append(known, j.output())
 	}
 	return nil
+}
+
+func (p *compilePlan) archs() (archs []string) {
+	for _, pass := range p.passes {
+		archs = append(archs, pass.arch)
+	}
+	return archs
+}
+
+// generatePerArch replaces the one run of the linker wrapper that makes every arch's code by one for each.
+func (p *compilePlan) generatePerArch() {
+	if len(p.joins) != 2 || !p.joins[0].isPackager() || !p.joins[1].is(linkerWrapper) || !slices.Contains(p.joins[1], "--emit-fatbin-only") {
+		return
+	}
+	packager, wrapper := p.joins[0], p.joins[1]
+	p.joins, p.compress = nil, compressFlags(wrapper)
+	wrapper = slices.DeleteFunc(slices.Clone(wrapper), func(arg string) bool { return isCompressFlag(arg) || hasPrefix(arg, "--wrapper-jobs") })
+	for i, pass := range p.passes {
+		isForOther := func(arg string) bool {
+			return slices.ContainsFunc(p.passes, func(other devicePass) bool {
+				triple := valueOf(other.parse.job, "-triple")
+				return other.arch != pass.arch && (hasPrefix(arg, imageFlag+inWork(other.output())+",") || arg == "--should-extract="+other.arch) ||
+					triple != valueOf(pass.parse.job, "-triple") && hasPrefix(arg, "--device-compiler="+triple+"=", "--device-linker="+triple+"=")
+			})
+		}
+		p.passes[i].generate = []job{slices.DeleteFunc(slices.Clone(packager), isForOther), slices.DeleteFunc(slices.Clone(wrapper), isForOther)}
+	}
 }
 
 // complete adds what the plan's actions are keyed on besides their commands.
@@ -162,7 +223,7 @@ func (d *Driver) complete(p *compilePlan, args []string) {
 	parsers := []*sourceJob{&p.host}
 	for i := range p.passes {
 		parsers = append(parsers, &p.passes[i].parse)
-		fields = append(fields, slices.Concat(p.passes[i].then...)...)
+		fields = append(fields, slices.Concat(slices.Concat(p.passes[i].then, p.passes[i].generate)...)...)
 	}
 	for _, s := range parsers {
 		// The driver's own unit ID hashes the whole command line, other archs included.
@@ -170,5 +231,5 @@ func (d *Driver) complete(p *compilePlan, args []string) {
 		s.reads = d.mentionedFiles(s.job)
 		fields = slices.Concat(fields, s.job, s.reads)
 	}
-	p.digest = digestOf(slices.Concat(fields, slices.Concat(p.joins...), d.r.SpelledFolders(fields))...)
+	p.digest = digestOf(slices.Concat(fields, slices.Concat(p.joins...), p.compress, d.r.SpelledFolders(fields))...)
 }

@@ -16,16 +16,45 @@ import (
 // driverVariables steer clang's driver, besides those that the runner keys every command on.
 var driverVariables = []string{"PATH", "ROCM_PATH", "HIP_PATH", "HIP_DEVICE_LIB_PATH", "HIPSTDPAR_PATH", "CLANG_NO_DEFAULT_CONFIG", "AMDGCN_LINK_ARGS"}
 
+// answer is what the driver printed under -###.
+type answer struct {
+	label runner.Label
+	jobs  []job
+	words string // its own warnings, remarks and notes
+}
+
+// relay shows the driver's words as it would have itself.
+func (d *Driver) relay(ctx context.Context, a answer) {
+	if a.words != "" {
+		d.r.Say(ctx, a.label.With(runner.Query, "", digestOf(a.words)[:12]), a.words)
+	}
+}
+
+// readAnswer fails if the driver printed an error, which it may do with status 0.
+func readAnswer(text string) (a answer, err error) {
+	var others []string
+	a.jobs, others = parseJobs(text)
+	for _, line := range others {
+		switch {
+		case strings.Contains(line, "error: "):
+			return answer{}, cmdline.CannotSplit(cmdline.Rejected, "")
+		case strings.Contains(line, "warning: "), strings.Contains(line, "remark: "), strings.Contains(line, "note: "):
+			a.words += line + "\n"
+		}
+	}
+	return a, nil
+}
+
 // query asks the driver what it would run. The answer holds marks in place of
 // this checkout's folders, so it serves every checkout. standIns are names of
 // empty files in the private folder, which stand for the real inputs.
-func (d *Driver) query(ctx context.Context, label runner.Label, command, standIns []string, inputs ...runner.Input) ([]job, error) {
-	const answer = "jobs"
+func (d *Driver) query(ctx context.Context, label runner.Label, command, standIns []string, inputs ...runner.Input) (answer, error) {
+	const listName = "jobs"
 	a := &runner.Action{
 		Label:    runner.Label{Kind: runner.Query, Vendor: label.Vendor, Subject: filepath.Base(command[0]), Step: digestOf(command...)[:12]},
 		Commands: [][]string{slices.Concat(command[:1], []string{"-###"}, command[1:])}, InProject: true,
 		Inputs: inputs, Tools: []string{d.tool("clang")},
-		Stderr: answer, Stdout: "stdout", Outputs: []string{answer}, Local: true,
+		Stderr: listName, Stdout: "stdout", Outputs: []string{listName}, Local: true,
 		Observe: process.Fully, Vet: hostcc.VetNative,
 		Optional: true, // the driver will say better what is wrong when it runs whole
 	}
@@ -35,12 +64,12 @@ func (d *Driver) query(ctx context.Context, label runner.Label, command, standIn
 	d.keyOnEnvironment(a, command)
 	var text string
 	a.Func = func(_ context.Context, work string) error {
-		raw, err := os.ReadFile(filepath.Join(work, answer))
+		raw, err := os.ReadFile(filepath.Join(work, listName))
 		if err != nil {
 			return err
 		}
 		text = d.mark(string(raw), work, command)
-		return os.WriteFile(filepath.Join(work, answer), []byte(text), 0o666)
+		return os.WriteFile(filepath.Join(work, listName), []byte(text), 0o666)
 	}
 	a.Discover = func(string) (consulted runner.Consulted, _ error) {
 		typed := slices.ContainsFunc(command, func(arg string) bool { return strings.Contains(arg, d.r.Root()) })
@@ -52,26 +81,37 @@ func (d *Driver) query(ctx context.Context, label runner.Label, command, standIn
 
 	result, err := d.r.Run(ctx, a)
 	if err != nil {
-		return nil, err
+		return answer{}, err
 	}
-	file, answered := result.Files[answer]
+	file, answered := result.Files[listName]
 	if !answered {
-		return nil, cmdline.CannotSplit(cmdline.Rejected, "")
+		return answer{}, cmdline.CannotSplit(cmdline.Rejected, "")
 	}
 	data, err := d.r.Read(ctx, file)
 	if err != nil {
-		return nil, err
+		return answer{}, err
 	}
-	jobs, remarks := parseJobs(string(data))
-	for _, remark := range remarks {
-		if strings.Contains(remark, "error: ") {
-			return nil, cmdline.CannotSplit(cmdline.Rejected, "")
-		}
-		if _, warning, found := strings.Cut(remark, "warning: "); found {
-			d.r.Warn(filepath.Base(command[0]) + ": " + warning)
-		}
+	got, err := readAnswer(string(data))
+	got.label, got.words = a.Label, d.r.Expand([]string{strings.ReplaceAll(got.words, runner.Work+"/", "")})[0]
+	return got, err
+}
+
+// hasOption asks one of the toolchain's programs whether its help lists an option.
+func (d *Driver) hasOption(ctx context.Context, tool, option string) (bool, error) {
+	if !d.r.Files().Exists(d.tool(tool)) {
+		return false, nil
 	}
-	return jobs, nil
+	const help = "help"
+	result, err := d.r.Run(ctx, &runner.Action{
+		Label:    runner.Label{Kind: runner.Query, Vendor: "amd", Subject: tool},
+		Commands: [][]string{{d.tool(tool), "--help"}}, Stdout: help, Outputs: []string{help}, Local: true, Optional: true,
+	})
+	file, answered := result.Files[help]
+	if !answered {
+		return false, err
+	}
+	text, err := d.r.Read(ctx, file)
+	return slices.Contains(strings.Fields(string(text)), option), err
 }
 
 // keyOnEnvironment adds what observation cannot see. Clang reads a few known variables, and a

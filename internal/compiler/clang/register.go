@@ -1,7 +1,6 @@
 package clang
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -9,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 )
 
@@ -19,56 +17,64 @@ func (l *linking) register(ctx context.Context) error {
 	if l.form == hostOnly {
 		return checkDeviceCodeSize(l.label.Subject, l.finished)
 	}
-	archs := l.archs
-	if len(archs) == 0 {
-		archs = l.archsOfInputs()
+	archs, err := l.archs, error(nil)
+	if l.typed {
+		archs, err = l.typedArchs(ctx)
 	}
-	for _, arch := range archs { // before any link starts
-		for _, in := range l.device {
-			if _, err := in.codeFor(arch); err != nil {
-				return err
-			}
-		}
+	for i := 0; err == nil && i < len(archs); i++ { // before any link starts
+		err = l.checkCodeFor(archs[i])
 	}
-	images := make([]image, len(archs))
-	refusals := make([]error, len(archs))
-	err := l.r.Parallel(ctx, len(archs), func(ctx context.Context, i int) (err error) {
-		if images[i], err = l.deviceLink(ctx, archs[i]); cmdline.AsCannotSplit(err) != nil {
-			refusals[i], err = err, nil // a failure would halt the build, and so the link that runs whole instead
-		}
+	if err != nil {
+		return err
+	}
+	linked := make([]linkedImage, len(archs))
+	err = l.r.Parallel(ctx, len(archs), func(ctx context.Context, i int) (err error) {
+		linked[i], err = l.deviceLink(ctx, archs[i])
 		return err
 	})
-	if err = cmp.Or(err, cmp.Or(refusals...)); err != nil {
+	if err != nil {
 		return err
 	}
-	kind, registration := "hip", l.registrationNew
-	if l.form == bundled {
-		kind, registration = "hipv4", l.registrationOld
+	images := map[string]image{}
+	for i, arch := range archs {
+		images[arch] = linked[i].image
 	}
-	bundle, err := l.bundle(ctx, l.label, kind, images)
+	compress := linked[0].compress
+	if l.compress && compress == nil {
+		compress = []string{"-compress"}
+	}
+	bundle, err := l.bundle(ctx, l.label, images, compress)
 	if err != nil {
 		return err
 	}
 	if err := checkDeviceCodeSize(l.label.Subject, l.finished+bundle.Size); err != nil {
 		return err
 	}
-	object, err := registration(ctx, images[0], bundle)
+	registration := l.registrationNew
+	if l.form == bundled {
+		registration = l.registrationOld
+	}
+	object, err := registration(ctx, linked[0].hostTriple, bundle)
 	l.hostFiles = append(l.hostFiles, runner.Input{Name: registrationName, File: object})
 	return err
 }
 
 // registrationNew has the wrapper write its registration code around a
 // placeholder, which is the same for every link, and swaps in the bundle.
-func (l *linking) registrationNew(ctx context.Context, sample image, bundle runner.Artifact) (runner.Artifact, error) {
-	const standIn, saved = "gfx900.co", "blank.hip.image.wrapper.o"
+// In a dry run the wrapper starts no program, and wraps whatever lies where the bundler would have written.
+func (l *linking) registrationNew(ctx context.Context, hostTriple string, bundle runner.Artifact) (runner.Artifact, error) {
+	const code, packed, saved = "empty.o", "empty.out", "blank.hip.image.wrapper.o"
 	blank, err := l.output(ctx, &runner.Action{
 		Label: l.label.With(runner.Bundle, "", "registration"),
-		Commands: [][]string{{
-			sample.wrapper, "--host-triple=" + sample.hostTriple, "--linker-path=/bin/true", "--save-temps", "--override-image=hip=" + standIn, "-o", "blank",
-		}},
-		Tools:   []string{l.bundler()},
-		Inputs:  []runner.Input{{Name: standIn, File: l.r.Bytes(emptyObject())}},
-		Outputs: []string{saved},
+		Commands: [][]string{
+			{l.packager(), "-o", packed, imageFlag + code + ",triple=amdgcn-amd-amdhsa,arch=gfx900,kind=hip"},
+			{l.tool(linkerWrapper), "--host-triple=" + hostTriple, "--linker-path=/bin/true", "--dry-run", "--save-temps", "-o", "blank", packed},
+		},
+		Inputs: []runner.Input{{Name: code, File: l.r.Bytes(emptyObject())}},
+		Before: func(work string) error {
+			return os.WriteFile(filepath.Join(work, "blank.hipfb"), []byte(placeholder), 0o666)
+		},
+		Stderr: "commands", Outputs: []string{saved},
 	}, saved)
 	if err != nil {
 		return runner.Artifact{}, err
@@ -78,7 +84,7 @@ func (l *linking) registrationNew(ctx context.Context, sample image, bundle runn
 
 // registrationOld defines the symbols through which each object of the old
 // driver finds the bundle and its handle. They all stand for the same two.
-func (l *linking) registrationOld(ctx context.Context, sample image, bundle runner.Artifact) (runner.Artifact, error) {
+func (l *linking) registrationOld(ctx context.Context, hostTriple string, bundle runner.Artifact) (runner.Artifact, error) {
 	const list, source = "symbols", "registration.s"
 	symbols := &runner.Action{
 		Label: l.label.With(runner.Bundle, "", "symbols"), Commands: [][]string{{l.tool("llvm-nm"), "--undefined-only", "-j", "--quiet"}},
@@ -102,7 +108,7 @@ func (l *linking) registrationOld(ctx context.Context, sample image, bundle runn
 	}
 	return l.output(ctx, &runner.Action{
 		Label:    l.label.With(runner.Bundle, "", "registration"),
-		Commands: [][]string{{l.tool("clang"), "-cc1as", "-triple", sample.hostTriple, "-filetype", "obj", "-o", registrationName, source}},
+		Commands: [][]string{{l.tool("clang"), "-cc1as", "-triple", hostTriple, "-filetype", "obj", "-o", registrationName, source}},
 		Inputs:   []runner.Input{{Name: source, File: assembly}, {Name: "bundle", File: bundle}},
 		Outputs:  []string{registrationName},
 	}, registrationName)

@@ -27,6 +27,7 @@ const (
 	OwnPrecompiled  Reason = "the project's own precompiled header"
 	Rejected        Reason = "rejected by the compiler"
 	UnknownJobs     Reason = "unknown job list"
+	StepFailed      Reason = "a step failed on its own"
 	UnknownFormat   Reason = "unknown binary format"
 )
 

@@ -14,7 +14,8 @@ var CC1 = &Table{rows: slices.Concat(preprocessorRows, []row{
 	{BackEnd, prefix, `-W -O -std= -flto= -mframe-pointer= -fvisibility -debugger-tuning= -fdebug-compilation-dir= -fdebug-prefix-map=
 		-fgnuc-version= -debug-info-kind= -dwarf-version= -mcode-object-version= -ffp-contract= -fdenormal-fp-math
 		-complex-range= --gpu-max-threads-per-block= -fgpu-default-stream= -ftemplate- -fconstexpr- -fbracket-depth -fdiagnostics-
-		-fopenmp-version= -fatomic- -fno-atomic- -pedantic -mprintf-kind= -ffp-exception-behavior=ignore`},
+		-fopenmp-version= -fatomic- -fno-atomic- -pedantic -mprintf-kind= -ffp-exception-behavior=ignore
+		-funwind-tables= -gheterogeneous-dwarf= -fclang-abi-compat= -fmax-type-align=`},
 	{BackEnd, alone, `-cc1 -emit-obj -emit-llvm-bc -emit-llvm-uselists -flto-unit -disable-free -clear-ast-before-backend -disable-llvm-verifier
 		-discard-value-names -fhalf-no-semantic-interposition -fno-rounding-math -mconstructor-aliases -fcuda-is-device -fno-threadsafe-statics
 		-fcuda-allow-variadic-functions -fapply-global-visibility-to-externs -fdeprecated-macro -fno-autolink --offload-new-driver
@@ -23,7 +24,11 @@ var CC1 = &Table{rows: slices.Concat(preprocessorRows, []row{
 		-munsafe-fp-atomics -ffast-math -ffinite-math-only -menable-no-infs -menable-no-nans -fapprox-func -funsafe-math-optimizations
 		-fno-signed-zeros -mreassociate -freciprocal-math -fgpu-approx-transcendentals -fno-hip-fp32-correctly-rounded-divide-sqrt
 		-fgpu-allow-device-init -fgpu-defer-diag -funroll-loops -ffunction-sections -fdata-sections -fopenmp -mrelax-all -nostdsysteminc
-		-gkey-instructions -gno-column-info -fno-use-cxa-atexit -fno-experimental-relative-c++-abi-vtables -fno-caret-diagnostics`},
+		-gkey-instructions -gno-column-info -fno-use-cxa-atexit -fno-experimental-relative-c++-abi-vtables -fno-caret-diagnostics
+		-nogpulib --no-offloadlib -fhip-kernel-arg-name -fallow-half-arguments-and-returns -foffload-uniform-block -fno-offload-uniform-block
+		-fgpu-exclude-wrong-side-overloads -foffload-implicit-host-device-templates -fno-signed-char -fchar8_t -fno-char8_t
+		-fno-sized-deallocation -faligned-allocation -fms-extensions -fdeclspec -fwrapv-pointer -fno-delete-null-pointer-checks
+		-fmath-errno -fopenmp-simd -nobuiltininc -nostdinc++ -fno-show-column`},
 
 	{Uncacheable, prefix, `-split-dwarf -coverage-notes-file -coverage-data-file -ftime-trace -opt-record-file -serialize-diagnostic-file
 		-stack-usage-file -stats-file -save-temps -dependency-file -header-include-file -fmodules -fmodule-file

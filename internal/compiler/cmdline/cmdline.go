@@ -39,6 +39,7 @@ const (
 	FrontEnd   // of a cc1 job: it means nothing once there is IR
 	BackEnd    // of a cc1 job: it gives the same code when the job is split in two
 	DeviceLink // it bears on the code that a device link makes
+	Codegen    // given to a compile with RDC, it must reach the device link too
 	LinkOnly
 	Scheduling // none: it changes how the steps run, and nothing that they make
 	ToCompiler // its value is a flag for the compiler proper

@@ -31,9 +31,12 @@ var GCC = &Table{rows: slices.Concat(preprocessorRows, libraryRows, []row{
 	{0, prefix, "--no-offload-arch=|--no-cuda-gpu-arch="},
 	{DeviceLink, alone, "-fgpu-rdc -fno-gpu-rdc -fno-lto --offload-new-driver"},
 	{0, alone, "--no-offload-new-driver"},
-	{DeviceLink, prefix, "-f -m -O -gno- -flto --offload"},
+	{DeviceLink, prefix, "-f -m -gno- -flto --offload"},
 	{DeviceLink | Debug, prefix, "-g"},
-	{DeviceLink, valued, "-mllvm"},
+	{DeviceLink | Codegen, valued, "-mllvm"},
+	{DeviceLink | Codegen, prefix, "-O -Rpass -mcode-object-version= -flto-partitions="},
+	{DeviceLink | Codegen, alone, `-mcumode -mno-cumode -mwavefrontsize64 -mno-wavefrontsize64 -mtgsplit -mno-tgsplit
+		-fvectorize -fno-vectorize -fslp-vectorize -fno-slp-vectorize -funroll-loops -fno-unroll-loops`},
 	{0, prefix, "-ffile-prefix-map= -cuid="},
 
 	{Steers, joinable, "-B"},
@@ -46,10 +49,10 @@ var GCC = &Table{rows: slices.Concat(preprocessorRows, libraryRows, []row{
 	{ToCompiler, valued, "-Xclang -Xpreprocessor"},
 	{ToCompiler, prefix, "-Wp,"},
 	{ToCompiler, prefixedKey, "-Xarch_ -Xopenmp-target"},
-	{ToCompiler | DeviceLink, prefixedKey, "-Xoffload-compiler"},
+	{ToCompiler | DeviceLink | Codegen, prefixedKey, "-Xoffload-compiler"},
 	{ToLinker | LinkOnly, valued, "-Xlinker"},
 	{ToLinker | LinkOnly, prefix, "-Wl,"},
-	{DeviceLink | LinkOnly, prefixedKey, "-Xoffload-linker"},
+	{DeviceLink | Codegen | LinkOnly, prefixedKey, "-Xoffload-linker"},
 	{0, valued, `-A -F -iprefix -iwithprefix -iwithprefixbefore -imultilib -arch --param --config -resource-dir
 		-Xassembler -Xcuda-ptxas -Xcuda-fatbinary`},
 
