@@ -99,9 +99,11 @@ make_system() {
   [ "$(cat "$dir/recipe" 2>/dev/null)" != "$recipe" ] || return 0
   say "making $dir"
   ! $dry_run || return 0
+  rm -rf "$dir.new"
+  "$scripts/make-system.sh" "$1" "$dir.new" >&2
+  echo "$recipe" >"$dir.new/recipe"
   rm -rf "$dir"
-  "$scripts/make-system.sh" "$1" "$dir" >&2
-  echo "$recipe" >"$dir/recipe"
+  mv "$dir.new" "$dir"
 }
 
 dry_run=false
