@@ -72,7 +72,10 @@ func withWorkspace(command *cobra.Command, options workspace.Options, use func(*
 		return err
 	}
 	defer w.Close()
-	return use(w)
+	if err = use(w); err != nil && command.Context().Err() == nil && w.NVIDIA != nil && w.NVIDIA.NoHIP != "" {
+		w.Progress.Note("if this project uses HIP on NVIDIA: " + w.NVIDIA.NoHIP)
+	}
+	return err
 }
 
 // projectBuilder builds a manifest of targets, or a CMake project.

@@ -19,8 +19,9 @@ type draft struct {
 }
 
 type cmakeTable struct {
-	cxx string
-	rdc bool
+	cxx  string
+	rdc  bool
+	when []whenTable
 }
 
 type target struct {
@@ -41,6 +42,10 @@ func (d *draft) render() string {
 		w.WriteString("\n[cmake]\n# options = [\"-DNAME=VALUE\"]\n")
 		w.text("cxx", d.cmake.cxx)
 		w.flag("rdc", d.cmake.rdc)
+		for _, when := range d.cmake.when {
+			fmt.Fprintf(&w, "\n[cmake.when.%s]\n", when.name)
+			fmt.Fprintf(&w, "options = [\"%s\"]\n", strings.Join(when.options, `", "`))
+		}
 	}
 	for _, t := range d.targets {
 		fmt.Fprintf(&w, "\n[%s]\n", toml.Key{"target", t.name})

@@ -187,7 +187,7 @@ var (
 	cmakeComment  = lazyregexp.New(`(?m)#.*$`)
 	cmakeProject  = lazyregexp.New(`(?i)\bproject\s*\(\s*"?([\w.+-]+)`)
 	cmakeKnowsGPU = lazyregexp.New(`(?i:project|enable_language)\s*\([^)]*\s(HIP|CUDA)\b|(?i:enable_language)\s*\(\s*(HIP|\$)|\bLANGUAGE\s+(HIP|\$)|hip::device`)
-	cmakeKnowsRDC = lazyregexp.New(`-fgpu-rdc|-rdc=true`)
+	cmakeKnowsRDC = lazyregexp.New(`-fgpu-rdc|-rdc=true|CUDA_SEPARABLE_COMPILATION`)
 )
 
 // fitCMake tells the projects that expect hipcc as their C++ compiler from the rest.
@@ -209,11 +209,15 @@ func (d *draft) fitCMake(dir string) error {
 		}
 		all.WriteString(text)
 	}
+	d.cmake = &cmakeTable{}
+	if known, err := d.fitKnownProjects(all.String()); known || err != nil {
+		return err
+	}
 	units, err := scan(dir)
 	if err != nil {
 		return err
 	}
-	d.cmake = &cmakeTable{rdc: !cmakeKnowsRDC.MatchString(all.String()) && needsRDC(units)}
+	d.cmake.rdc = !cmakeKnowsRDC.MatchString(all.String()) && needsRDC(units)
 	if !cmakeKnowsGPU.MatchString(all.String()) && hasKernelsInCXX(units) {
 		d.cmake.cxx = "hip"
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -97,9 +98,20 @@ func (w *Workspace) findToolchain(ctx context.Context, vendor gpu.Vendor) error 
 	if vendor == gpu.AMD {
 		w.AMD, err = toolchain.FindAMD(ctx, w.Files, toolchain.Overrides(named), w.GPUs.Archs(vendor))
 	} else {
-		w.NVIDIA, err = toolchain.FindNVIDIA(ctx, w.Files, toolchain.Overrides(named), w.GPUs.Archs(vendor))
+		find := toolchain.FindCUDA
+		if slices.ContainsFunc(w.Project.Targets, namesHIP) {
+			find = toolchain.FindNVIDIA
+		}
+		w.NVIDIA, err = find(ctx, w.Files, toolchain.Overrides(named), w.GPUs.Archs(vendor))
 	}
 	return err
+}
+
+// namesHIP reports whether a target surely needs HIP's headers on NVIDIA. A .cu file may or may not.
+func namesHIP(t *manifest.Target) bool {
+	lists, _ := t.For(string(gpu.NVIDIA)) // the plan reports an error
+	return t.Builds(string(gpu.NVIDIA)) && (t.Kind == manifest.CodeObject ||
+		slices.ContainsFunc(lists.Sources, func(pattern string) bool { return strings.Contains(filepath.Ext(pattern), "hip") }))
 }
 
 // GPUsToCheck resolves the GPUs for a check of a finished binary. It differs

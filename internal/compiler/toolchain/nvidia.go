@@ -19,7 +19,16 @@ import (
 
 // FindNVIDIA returns the first toolchain that can build all of archs.
 func FindNVIDIA(ctx context.Context, v *files.View, o Overrides, archs []string) (*NVIDIA, error) {
-	return files.Remember(v, append(searchKey("nvidia", o), archs...), func(v *files.View) (*NVIDIA, error) {
+	return findNVCC(ctx, v, o, archs, "nvidia")
+}
+
+// FindCUDA is FindNVIDIA for code that may be plain CUDA. Where HIP's headers are not installed, it sets NoHIP.
+func FindCUDA(ctx context.Context, v *files.View, o Overrides, archs []string) (*NVIDIA, error) {
+	return findNVCC(ctx, v, o, archs, "cuda")
+}
+
+func findNVCC(ctx context.Context, v *files.View, o Overrides, archs []string, kind string) (*NVIDIA, error) {
+	return files.Remember(v, append(searchKey(kind, o), archs...), func(v *files.View) (*NVIDIA, error) {
 		n, err := chooseNVCC(ctx, v, o, archs)
 		if err != nil {
 			return nil, err
@@ -27,7 +36,16 @@ func FindNVIDIA(ctx context.Context, v *files.View, o Overrides, archs []string)
 		if o.HostCompiler != "" {
 			n.Flags = []string{"-ccbin", n.HostCompiler}
 		}
-		return n, addHIP(v, n, o.ROCm)
+		if err = addHIP(v, n, o.ROCm); kind == "cuda" && errors.Is(err, ErrNotFound) {
+			n.NoHIP, err = err.Error(), nil
+		}
+		for _, dir := range []string{n.IncludeDir, filepath.Join(n.IncludeDir, "cccl")} {
+			if dir != "/usr/include" && v.Exists(dir) {
+				n.HostFlags = append(n.HostFlags, "-isystem", dir)
+			}
+		}
+		n.HostCFlags = slices.Clone(n.HostFlags)
+		return n, err
 	})
 }
 
@@ -208,11 +226,5 @@ func addHIP(v *files.View, n *NVIDIA, override string) error {
 	}
 	n.Flags = append(n.Flags, hip...)
 	n.HostFlags = slices.Clone(hip)
-	for _, dir := range []string{n.IncludeDir, filepath.Join(n.IncludeDir, "cccl")} {
-		if dir != "/usr/include" && v.Exists(dir) {
-			n.HostFlags = append(n.HostFlags, "-isystem", dir)
-		}
-	}
-	n.HostCFlags = slices.Clone(n.HostFlags)
 	return nil
 }

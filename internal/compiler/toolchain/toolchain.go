@@ -64,6 +64,7 @@ type NVIDIA struct {
 	IncludeDir   string // holds cuda_runtime.h
 	LibDir       string // holds libcudart_static.a
 	HIPInclude   string // holds hip/hip_runtime.h
+	NoHIP        string // why there is none, from FindCUDA
 	HIPVersion   string
 	Archs        []string // such as "sm_80"
 
