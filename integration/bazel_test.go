@@ -56,7 +56,7 @@ link-flags = ["-Wl,--version-script=src/plain.map"]
 kind = "executable"
 sources = ["src/main file.cpp", "src/made.c"]
 includes = ["${build}/made"]
-defines = ['''GREETING="it's $(HOME), \"quoted\""''']
+defines = ['''GREETING="it's $(HOME) @BIN@, \"quoted\""''']
 deps = ["kernels", "plain", "answer"]
 test = true
 test-args = ["a $b 'c'"]
@@ -158,7 +158,7 @@ func TestBazelBuildsTheArchiveCaseInItsSandbox(t *testing.T) {
 	for vendor, gpus := range map[string]string{"amd": "mi210,gfx1030", "nvidia": "a100,h100,b200"} {
 		ours, theirs := p.Path("build/release", vendor), filepath.Join(workspace, "bazel-bin/build/release", vendor)
 		assert.Contains(t, p.MustRun("verify", theirs+"/bin/app", "--gpus", gpus).Stdout, "libplain.so")
-		assert.Equal(t, `42 7 5 it's $(HOME), "quoted"`, p.Exec(theirs+"/bin/app").Stdout)
+		assert.Equal(t, `42 7 5 it's $(HOME) @BIN@, "quoted"`, p.Exec(theirs+"/bin/app").Stdout)
 		for _, file := range []string{"/bin/app", "/lib/libplain.so"} {
 			assert.Equal(t, testenv.MachineCode(t, ours+file), testenv.MachineCode(t, theirs+file), vendor+file)
 		}

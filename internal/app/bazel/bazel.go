@@ -37,15 +37,7 @@ func Export(ctx context.Context, w *workspace.Workspace, targets []string, dir s
 	if err := w.FindToolchains(ctx); err != nil {
 		return "", err
 	}
-	var e *exporter
-	err = w.DryRun(ctx, func(r *runner.Runner) error {
-		// Files above the project widen the tree that is mirrored, which renames them all.
-		for top := w.Project.Dir; e == nil || e.needsTop != e.top; top = e.needsTop {
-			e = newExporter(w, plan, r, top)
-			e.addAll(ctx)
-		}
-		return e.err
-	})
+	e, err := gather(ctx, w, plan)
 	if err != nil {
 		return "", err
 	}
@@ -56,6 +48,18 @@ func Export(ctx context.Context, w *workspace.Workspace, targets []string, dir s
 		return "", err
 	}
 	return dir, e.write(dir)
+}
+
+func gather(ctx context.Context, w *workspace.Workspace, plan *planner.Plan) (e *exporter, err error) {
+	err = w.DryRun(ctx, func(r *runner.Runner) error {
+		// Files above the project widen the tree that is mirrored, which renames them all.
+		for top := w.Project.Dir; e == nil || e.needsTop != e.top; top = e.needsTop {
+			e = newExporter(w, plan, r, top)
+			e.addAll(ctx)
+		}
+		return e.err
+	})
+	return e, err
 }
 
 // exporter gathers a workspace in memory, so that a failure writes nothing.
@@ -179,6 +183,15 @@ func (e *exporter) addTarget(ctx context.Context, t *planner.Target) bool {
 func (e *exporter) addRule(kind string, t *planner.Target, suffix string, attrs attributes) string {
 	name := path.Join(ruleName(t.ID), suffix)
 	attrs["toolchain"] = ":" + toolchainName(t.Vendor)
+	for _, key := range []string{"command", "device_link"} {
+		if words, given := attrs[key].([]string); given {
+			attrs[key] = spellMarks(words)
+		}
+	}
+	byArch, _ := attrs["archs"].(map[string][]string)
+	for arch, flags := range byArch {
+		byArch[arch] = spellMarks(flags)
+	}
 	e.file.add(kind, name, attrs)
 	return ":" + name
 }

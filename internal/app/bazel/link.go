@@ -50,7 +50,7 @@ func (e *exporter) addLink(ctx context.Context, t *planner.Target, objects []str
 // testArgs undoes what Bazel will do to them: expand variables, and split as a shell would.
 func (e *exporter) testArgs(t *planner.Target) (args []string) {
 	for _, arg := range e.relocate(t.Vendor, t.TestArgs).words {
-		arg = strings.TrimPrefix(arg, binMark+"/") // a test sees outputs and sources in one tree
+		arg = strings.ReplaceAll(arg, binMark+"/", "") // a test sees outputs and sources in one tree
 		args = append(args, "'"+strings.NewReplacer("'", `'\''`, "$", "$$").Replace(arg)+"'")
 	}
 	return args

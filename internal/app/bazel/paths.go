@@ -28,14 +28,23 @@ const (
 	ownFolder    = "hipbuild"
 )
 
-// The marks of defs.bzl.
+// The marks of defs.bzl. No argument can hold a NUL, so until spellMarks no text passes for one.
 const (
-	binMark     = "@BIN@"
-	sourceMark  = "@SOURCE@"
-	unitMark    = "@UNIT@"
-	objectsMark = "@OBJECTS@"
-	outputMark  = "@OUTPUT@"
+	binMark     = "\x00BIN\x00"
+	sourceMark  = "\x00SOURCE\x00"
+	unitMark    = "\x00UNIT\x00"
+	objectsMark = "\x00OBJECTS\x00"
+	outputMark  = "\x00OUTPUT\x00"
 )
+
+// spellMarks writes a command as defs.bzl reads it.
+func spellMarks(words []string) []string {
+	spelled, marks := make([]string, len(words)), strings.NewReplacer("@", "@AT@", "\x00", "@")
+	for i, word := range words {
+		spelled[i] = marks.Replace(word)
+	}
+	return spelled
+}
 
 func headerFolder(vendor gpu.Vendor) string { return path.Join(ownFolder, string(vendor), "include") }
 

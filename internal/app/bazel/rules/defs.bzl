@@ -6,6 +6,7 @@ Commands are the compilers' own, with these marks:
   @UNIT@     an ID that differs between any two objects of a program
   @OBJECTS@  the objects of a link, a word each
   @OUTPUT@   the file to write
+  @AT@       an "@"
 """
 
 HipToolchainInfo = provider("A vendor's compiler.", fields = ["vendor", "version", "tools", "files", "steps"])
@@ -20,15 +21,16 @@ def _quote(word):
     return "'" + word.replace("'", "'\\''") + "'"
 
 def _expand(ctx, command, output, source = None, objects = []):
+    marks = {"AT": "@", "BIN": ctx.bin_dir.path, "OUTPUT": output}
+    if source:
+        marks["SOURCE"] = source.path
+        marks["UNIT"] = "unit%x%x" % (hash(ctx.label.name) & 0xffffffff, hash(source.short_path) & 0xffffffff)
     words = []
     for word in command:
         if word == "@OBJECTS@":
             words.extend([f.path for f in objects])
-            continue
-        if source:
-            unit = "unit%x%x" % (hash(ctx.label.name) & 0xffffffff, hash(source.short_path) & 0xffffffff)
-            word = word.replace("@SOURCE@", source.path).replace("@UNIT@", unit)
-        words.append(word.replace("@BIN@", ctx.bin_dir.path).replace("@OUTPUT@", output))
+        else:
+            words.append("".join([marks[part] if i % 2 else part for i, part in enumerate(word.split("@"))]))
     return words
 
 def _run(ctx, mnemonic, subject, inputs, outputs, commands):
@@ -106,7 +108,7 @@ def _split_nvcc(ctx, kind, subject, name, inputs, command, output):
     script = ctx.attr.toolchain[HipToolchainInfo].steps
 
     def step(mnemonic, part, flags, earlier, result):
-        words = ["bash", script.path, part, result.path] + [f.path for f in earlier] + ["--"] + flags + ["--"] + command
+        words = ["bash", script.path, part, result.path] + [f.path for f in earlier] + ["--"] + _expand(ctx, flags, output.path) + ["--"] + command
         _run(ctx, mnemonic, "%s (%s)" % (subject, part), inputs + earlier + [script], [result], [words])
         return result
 
@@ -178,7 +180,7 @@ def _link_amd_arch(ctx, arch, bitcode):
     base = image.path
     _run(ctx, "HipDeviceLink", "%s for %s" % (ctx.outputs.out.short_path, arch), bitcode, [image], [
         _package(tools, base + ".pack", [(arch, f) for f in bitcode]),
-        [ctx.attr.device_link[0], "-c", "-x", "c", "/dev/null", "-Xclang", "-fembed-offload-object=" + base + ".pack", "-o", base + ".o"],
+        _expand(ctx, ctx.attr.device_link[:1], base) + ["-c", "-x", "c", "/dev/null", "-Xclang", "-fembed-offload-object=" + base + ".pack", "-o", base + ".o"],
         _expand(ctx, ctx.attr.device_link + ctx.attr.archs[arch], base + ".so") + [base + ".o"],
         [tools["objcopy"], "-O", "binary", "--only-section=.hip_fatbin", base + ".so", base + ".bundle"],
         [tools["bundler"], "-type=o", "-unbundle", "-targets=hip-%s--%s" % (_triple(arch), arch), "-input=" + base + ".bundle", "-output=" + base],
