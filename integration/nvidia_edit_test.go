@@ -31,11 +31,12 @@ int main(int argc, char **) { if (argc > 1) one<<<1, 1>>>(nullptr); report(); }
 func TestNVIDIAHostEditsAndAddedArchsSpareDeviceWork(t *testing.T) {
 	t.Parallel()
 	for mode, c := range map[string]struct {
-		keys  string
-		added []string
+		keys         string
+		moved, added []string
 	}{
-		"rdc": {"rdc = true", []string{"front-end sm_86", "back-end sm_86", "device-link sm_86"}},
-		"lto": {"rdc = true\nlto = true", []string{"front-end sm_86", "device-link sm_86"}},
+		"rdc": {"rdc = true", nil, []string{"front-end sm_86", "back-end sm_86", "device-link sm_86"}},
+		// Link-time IR has line numbers.
+		"lto": {"rdc = true\nlto = true", []string{"front-end sm_80", "device-link sm_80"}, []string{"front-end sm_86", "device-link sm_86"}},
 	} {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
@@ -43,9 +44,9 @@ func TestNVIDIAHostEditsAndAddedArchsSpareDeviceWork(t *testing.T) {
 			p.Build()
 
 			p.Replace("one.hip", "int report()", "// Lines move.\n\nint report()")
-			assert.Empty(t, nvidiaDeviceWork(p.Build()), "after a comment")
+			assert.Equal(t, c.moved, nvidiaDeviceWork(p.Build()), "after a comment")
 
-			p.Replace("one.hip", `return printf("first");`, "int n = 2;\n\n  return printf(\"second %d\", n);")
+			p.Replace("one.hip", `return printf("first");`, `int n = 2; return printf("second %d", n);`)
 			assert.Equal(t, []string{"front-end sm_80"}, nvidiaDeviceWork(p.Build()), "after an edit of host code")
 			assert.Equal(t, "second 2", p.MustExec(nvidiaOutput(p, "bin/one")).Stdout)
 
@@ -55,7 +56,7 @@ func TestNVIDIAHostEditsAndAddedArchsSpareDeviceWork(t *testing.T) {
 	}
 }
 
-func TestNVIDIAStepsStartEarlyAfterAHostEdit(t *testing.T) {
+func TestNVIDIAHostEditCanChangeWhichKernelsThereAre(t *testing.T) {
 	t.Parallel()
 	p := testenv.New(t, nvidiaOneKernel+`
 -- one.hip --
@@ -64,20 +65,19 @@ template <class T> __global__ void one(T *x) { *x = {}; }
 int report() { return printf("first"); }
 __global__ void two(int *x) { *x = 2; }
 int main(int argc, char **) { if (argc > 1) one<int><<<1, 1>>>(nullptr); report(); }
-`, testenv.Env("HIPBUILD_LOG=info"))
-	assert.NotContains(t, p.Build().Stderr, "head start")
+`)
+	p.Build()
 
 	p.Replace("one.hip", `printf("first");`, "\n\nprintf(\"second\");")
-	assert.Equal(t, 2, strings.Count(p.Build().Stderr, "a head start held"), "for cicc and the host compile, though a kernel's lines moved")
+	p.Build()
 	assert.Equal(t, "second", p.MustExec(nvidiaOutput(p, "bin/one")).Stdout)
 
 	p.Replace("one.hip", "one<int>", "one<float>")
-	assert.Contains(t, p.Build().Stderr, "a head start was lost")
+	p.Build()
 	assert.Contains(t, testenv.MachineCode(t, nvidiaOutput(p, "bin/one"))["sm_80"], "_Z3oneIfEvPT_")
 	assert.NotContains(t, p.MustExec("nm", nvidiaOutput(p, "bin/one")).Stdout, "_Z3oneIiEvPT_")
 
 	p.Replace("one.hip", "report(); }", "unknown(); }")
-	p.Env = append(p.Env, "HIPBUILD_LOG=")
 	assert.Equal(t, 1, strings.Count(p.Run("build").Stderr, `"unknown" is undefined`))
 }
 
@@ -177,6 +177,7 @@ int main(int argc, char **) { if (argc > 1) one<<<1, 1>>>(nullptr); host(); }
 	assert.Equal(t, fmt.Sprint("host.cpp ", values[1]), p.MustExec(p.Path("build", program)).Stdout)
 	same := clean.Read("build/"+program) == elsewhere.Read("../out/"+program)
 	assert.True(t, same, "two clean builds give the same bytes")
+	assert.True(t, clean.Read("build/"+program) == p.Read("build/"+program), "and so does an incremental one")
 
 	checkout := testenv.FromMap(t, sources(), testenv.CacheOf(clean), testenv.Folder("checkout"))
 	assert.Empty(t, checkout.Build().Ran())

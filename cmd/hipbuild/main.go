@@ -15,6 +15,7 @@ import (
 
 	"github.com/hipbuild/hipbuild/internal/app/launch"
 	"github.com/hipbuild/hipbuild/internal/engine/slurm"
+	"github.com/hipbuild/hipbuild/internal/engine/snapshot"
 	"github.com/hipbuild/hipbuild/internal/sys/diag"
 )
 
@@ -24,7 +25,7 @@ func commandsFor(args []string) []func() *cobra.Command {
 		return []func() *cobra.Command{newLaunchCommand}
 	}
 	return []func() *cobra.Command{
-		newBuildCommand, newCacheCommand, newCleanCommand, newCMakeCommand, newNVCCForCXXCommand, newDoctorCommand, newExportCommand,
+		newBuildCommand, newCacheCommand, newSnapshotsCommand, newCleanCommand, newCMakeCommand, newNVCCForCXXCommand, newDoctorCommand, newExportCommand,
 		newInitCommand, newInspectCommand, newInstallCommand, newJITCommand, newLaunchCommand, newLowerCommand, newManCommand,
 		newPlanCommand, newProbeCommand, newRunCommand, newSchemaCommand, newTestCommand, newTuneCommand,
 		newVerifyCommand,
@@ -43,6 +44,7 @@ func main() {
 // execute runs one command line and returns its exit status.
 func execute(args []string) int {
 	ctx := cancelOnSignal()
+	defer snapshot.Adopt()()
 	root := newRootCommand(args...)
 	root.SetArgs(args)
 	accepted := false

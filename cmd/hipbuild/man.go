@@ -33,6 +33,7 @@ func manSections() []manSection {
 			{"HIPBUILD_GPUS", "The GPUs to build for, unless --gpus names them."},
 			{"HIPBUILD_CACHE_DIR", "The folder of the cache."},
 			{"HIPBUILD_REMOTE_CACHE", "A cache to share with other machines."},
+			{"HIPBUILD_SNAPSHOT_MEMORY, HIPBUILD_SNAPSHOT_IDLE", "How much memory paused compilers may take, and how long they stay."},
 			{"HIPBUILD_LOG", "The level of the log on standard error, such as debug."},
 			{"ROCM_PATH, HIP_PATH, CUDA_PATH", "The ROCm and CUDA to build with."},
 			{"CPPFLAGS, CFLAGS, CXXFLAGS, HIPFLAGS, LDFLAGS", "Flags added to the project's."},

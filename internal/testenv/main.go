@@ -36,6 +36,10 @@ func runSuite(m *testing.M) error {
 	if err := os.Setenv(suiteVariable, dir); err != nil {
 		return err
 	}
+	// Snapshots end when this folder goes, and none of the caller's is touched.
+	if err := os.Setenv("XDG_RUNTIME_DIR", dir); err != nil {
+		return err
+	}
 	if flag.Parse(); !testing.Short() {
 		if err := buildBinary(filepath.Join(dir, "bin", "hipbuild")); err != nil {
 			return err

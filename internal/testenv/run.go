@@ -60,6 +60,7 @@ type Report struct {
 type Action struct {
 	Kind, Vendor, Target, Subject, Arch, Step, Status, Node string
 	Reasons                                                 []string
+	Snapshot                                                bool
 	Seconds                                                 float64
 }
 

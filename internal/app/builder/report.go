@@ -47,10 +47,11 @@ type Counts struct {
 // Action is one piece of work of a build.
 type Action struct {
 	runner.Label
-	Status  runner.Status `json:"status"`
-	Reasons []string      `json:"reasons,omitempty"`
-	Seconds float64       `json:"seconds"`
-	Node    string        `json:"node,omitempty"`
+	Status   runner.Status `json:"status"`
+	Reasons  []string      `json:"reasons,omitempty"`
+	Seconds  float64       `json:"seconds"`
+	Node     string        `json:"node,omitempty"`
+	Snapshot bool          `json:"snapshot,omitempty"`
 }
 
 // Output is a file that a build makes. The program to run has no vendor.
@@ -76,6 +77,7 @@ func NewReport(w *workspace.Workspace, summary runner.Summary, outputs []Output,
 	for _, record := range sortedRecords(summary) {
 		r.Actions = append(r.Actions, Action{
 			Label: shownLabel(w, record.Label), Status: record.Status, Reasons: record.Reasons, Seconds: record.Duration.Seconds(), Node: record.Node,
+			Snapshot: record.Forked,
 		})
 		r.Counts.add(record)
 	}

@@ -21,16 +21,7 @@ type nvccCompiler struct {
 func newNVCC(l *launcher, r *runner.Runner, tc *toolchain.NVIDIA) *nvccCompiler {
 	splitter := nvcc.NewSplitter(r, tc)
 	splitter.Scope = l.unit(".")
-	n := &nvccCompiler{l, tc, splitter}
-	splitter.AnnounceLines(func() (lines []cmdline.Line) {
-		for _, peer := range l.peers() {
-			for _, src := range peer.sources {
-				lines = append(lines, n.compileLine(peer, src))
-			}
-		}
-		return lines
-	})
-	return n
+	return &nvccCompiler{l, tc, splitter}
 }
 
 // with adds words to a line, and the flags that every line gets.

@@ -55,7 +55,7 @@ func (c *compilation) sourceAction(label runner.Label, s sourceJob, inputs []run
 		}
 		return consulted, errors.Join(err, os.WriteFile(filepath.Join(work, assembledFile), assembled, 0o666))
 	}
-	a.Shortcut = func(ctx context.Context) (*runner.Action, error) { return c.precompiled(ctx, a, s) }
+	a.Shortcut = func(ctx context.Context, a *runner.Action) (*runner.Action, error) { return c.precompiled(ctx, a, s) }
 	return a
 }
 

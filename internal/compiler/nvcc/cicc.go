@@ -23,6 +23,8 @@ import (
 //     device code to the same C. Both conditions are needed: a host function can
 //     instantiate a kernel, and the C omits attributes such as __maxnreg__.
 //
+// Neither holds for link-time IR, which has line numbers: a clean build would give other bytes.
+//
 // The second costs a run of the front end, which is lost if device code did
 // change. So it is tried only for a source that has had the same declarations
 // before, and whose code was large then.
@@ -88,7 +90,7 @@ func (s *Splitter) compileDevice(ctx context.Context, p *pipeline, st *step, inp
 	if err := pass.prepare(ctx, outlined); err != nil {
 		return runner.Result{}, err
 	}
-	return pass.run(ctx, p.jobs.hasHostDebugInfo())
+	return pass.run(ctx, p.jobs.hasHostDebugInfo() || writesLTO(st))
 }
 
 func (s *Splitter) libdevice(jobs *jobList) (paths []string) {
@@ -214,18 +216,9 @@ func (d *devicePass) compile(ctx context.Context, mayReuse bool) (result runner.
 		return result, false, err
 	}
 	code, size := d.codeOf(result)
-	// Link-time IR holds line numbers that never reach machine code. With the
-	// earlier IR in its place, the device link is spared.
-	if writesLTO(d.step) && d.takeEarlierCode(ctx, result) {
-		return result, true, nil
-	}
-	if (writesLTO(d.step) || size >= worthFrontEnd) && !d.showsPositions(ctx, code) {
-		for _, form := range d.forms() {
-			d.keep(ctx, d.codeKey(form, result), code)
-			if size >= worthFrontEnd {
-				d.keep(ctx, slices.Concat(isLarge, form), d.mark())
-			}
-		}
+	if size >= worthFrontEnd && !writesLTO(d.step) && !d.showsPositions(ctx, code) {
+		d.keep(ctx, d.codeKey(args, result), code)
+		d.keep(ctx, slices.Concat(isLarge, args), d.mark())
 	}
 	return result, true, nil
 }
@@ -254,10 +247,7 @@ func (d *devicePass) takeEarlierCode(ctx context.Context, result runner.Result) 
 
 // showsPositions reports whether PTX holds one of the names that loweredDigest renumbers.
 func (d *devicePass) showsPositions(ctx context.Context, code map[string]runner.Artifact) bool {
-	for name, file := range code {
-		if filepath.Ext(name) == ".ltoir" {
-			continue
-		}
+	for _, file := range code {
 		text, err := d.r.Read(ctx, file)
 		if err != nil || bytes.Contains(text, []byte("__cuda_local_var_")) || bytes.Contains(text, []byte("__T")) && temporaryName.Match(text) {
 			return true

@@ -15,8 +15,7 @@
 // every pass is preprocessed again, and stops there unless the code reads the list
 // (CUB and Thrust do, in their names). nvcc puts archs in the names of temporary
 // files; they are taken out. cicc.go tells when cicc is spared after an edit, and
-// deviceinput.go how nvlink is. preamble.go, precompile.go, headstart.go and
-// embed.go shorten what is left.
+// deviceinput.go how nvlink is. snapshot.go and embed.go shorten what is left.
 //
 // # What keeps bytes the same
 //

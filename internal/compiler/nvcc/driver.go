@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	"github.com/hipbuild/hipbuild/cache"
-	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/driver"
 	"github.com/hipbuild/hipbuild/internal/compiler/toolchain"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
@@ -43,19 +42,8 @@ func objectName(source string) string {
 	return fmt.Sprintf("%s-%s.o", withoutExtension(filepath.Base(source)), cache.Sum([]byte(source)).String()[:8])
 }
 
-// Announce tells of compiles that may share precompiled host code.
-func (d *Driver) Announce(compiles []planner.Compile) {
-	d.AnnounceLines(func() (lines []cmdline.Line) {
-		for _, c := range compiles {
-			if c.Language != planner.HIP {
-				continue
-			}
-			if line, err := d.expand(d.Command(c, resultName)); err == nil {
-				lines = append(lines, line)
-			}
-		}
-		return lines
-	})
+// Announce does nothing.
+func (d *Driver) Announce([]planner.Compile) {
 }
 
 // Compile makes the object of one source.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/hostcc"
-	"github.com/hipbuild/hipbuild/internal/compiler/pch"
+	"github.com/hipbuild/hipbuild/internal/compiler/preamble"
 	"github.com/hipbuild/hipbuild/internal/compiler/toolchain"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 	"github.com/hipbuild/hipbuild/internal/sys/files"
@@ -26,17 +26,13 @@ type Splitter struct {
 	r         *runner.Runner
 	tc        *toolchain.NVIDIA
 	host      *hostcc.Host
-	prefix    *pch.Planner // for the host compile
-	preambles *pch.Planner // for preprocessing
-	jobLists  sync.Map     // of func() (*jobList, error)
+	preambles *preamble.Finder
+	jobLists  sync.Map // of func() (*jobList, error)
 }
 
 // NewSplitter needs no more of tc than toolchain.Describe tells.
 func NewSplitter(r *runner.Runner, tc *toolchain.NVIDIA) *Splitter {
-	host := hostcc.New(r)
-	// One file costs 260, but later code can change how cudafe++ spells earlier headers, and so call for several.
-	prefix := pch.NewPlanner(r, host.Headers(), pch.Costs{Load: 8, BuildPercent: 700})
-	return &Splitter{r: r, tc: tc, host: host, prefix: prefix, preambles: pch.NewPlanner(r, host.Headers(), preambleCosts)}
+	return &Splitter{r: r, tc: tc, host: hostcc.New(r), preambles: preamble.NewFinder(r.Files(), r.Abs)}
 }
 
 // Output is what a command line makes. Nothing of it is on disk yet.
@@ -91,16 +87,13 @@ func (s *Splitter) Headers(ctx context.Context, program string, line cmdline.Lin
 	if err != nil {
 		return nil, err
 	}
-	p := &pipeline{label: runner.Label{Kind: runner.Compile, Vendor: vendor, Subject: inv.source}, inv: inv, begun: map[*step]gate{}}
+	p := &pipeline{label: runner.Label{Kind: runner.Compile, Vendor: vendor, Subject: inv.source}, inv: inv}
 	if p.jobs, err = s.jobs(ctx, p.label, inv); err != nil {
 		return nil, err
 	}
 	steps := p.jobs.stepsOf(preprocess)
 	if len(steps) == 0 {
 		return nil, cmdline.CannotSplit(cmdline.MakesNoObject, "-M")
-	}
-	for _, st := range steps {
-		p.begun[st] = newGate()
 	}
 	passes := make([]runner.Result, len(steps))
 	err = s.r.Parallel(ctx, len(steps), func(ctx context.Context, i int) error {
@@ -131,12 +124,6 @@ type pipeline struct {
 	code []*deviceInput
 	// results waits for a step.
 	results []func() (runner.Result, error)
-	// earlier is what steps handed on when the source last had the same declarations, or nil.
-	earlier func() map[string]runner.Artifact
-	// precompiled waits for the start of the host code in that form. It may be nil.
-	precompiled func() (*precompiled, error)
-	// begun has a gate for each step, which opens once it runs or is done.
-	begun map[*step]gate
 }
 
 func (s *Splitter) run(ctx context.Context, p *pipeline) (runner.Result, error) {
@@ -165,23 +152,22 @@ func (s *Splitter) foldersShown(p *pipeline) []string {
 func (s *Splitter) runSteps(ctx context.Context, p *pipeline) (map[string]runner.Artifact, error) {
 	steps := p.jobs.steps
 	results := make([]func() (runner.Result, error), len(steps))
-	p.results, p.begun = results, map[*step]gate{}
-	early := s.newHeadStart(ctx, p)
-	p.earlier = early.earlier
+	p.results = results
 	for i, st := range steps {
-		p.begun[st] = newGate()
-		results[i] = sync.OnceValues(func() (runner.Result, error) { return early.run(ctx, st) })
+		results[i] = sync.OnceValues(func() (runner.Result, error) {
+			inputs := make([]runner.Input, len(st.inputs))
+			for i, input := range st.inputs {
+				var err error
+				if inputs[i], err = p.await(input); err != nil {
+					return runner.Result{}, err
+				}
+			}
+			return s.runStep(ctx, p, st, inputs)
+		})
 	}
-	p.precompiled = sync.OnceValues(func() (*precompiled, error) { return s.precompile(runner.Outside(ctx), p) })
-	err := s.r.Parallel(ctx, len(steps)+1, func(_ context.Context, i int) error {
-		if i == len(steps) { // not left to the host compile, which is the last step to ask
-			_, err := p.precompiled()
-			return err
-		}
-		defer p.begun[steps[i]].open()
+	err := s.r.Parallel(ctx, len(steps), func(_ context.Context, i int) error {
 		if t := steps[i].tool; t == cicc || t == ptxas {
-			p.preprocessed(steps[max(p.jobs.lastDevicePass(), 0)])
-			s.r.Identify(steps[i].args[0]) // while cudafe++ runs
+			s.r.Identify(steps[i].args[0]) // while the steps before it run
 		}
 		_, err := results[i]()
 		return err
@@ -189,7 +175,6 @@ func (s *Splitter) runSteps(ctx context.Context, p *pipeline) (map[string]runner
 	if err != nil {
 		return nil, err
 	}
-	early.remember(ctx)
 	made := map[string]runner.Artifact{}
 	var passes []runner.Result
 	for i, st := range steps {
@@ -225,7 +210,6 @@ func (s *Splitter) runStep(ctx context.Context, p *pipeline, st *step, inputs []
 	if err != nil {
 		return runner.Result{}, err
 	}
-	p.awaitTurn(st, a)
 	return s.r.Run(ctx, a)
 }
 

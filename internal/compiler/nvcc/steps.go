@@ -3,6 +3,8 @@ package nvcc
 import (
 	"bytes"
 	"context"
+	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/hipbuild/hipbuild/internal/compiler/hostcc"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
+	"github.com/hipbuild/hipbuild/internal/sys/files"
 )
 
 // kind is how a tool's steps are shown, and a guess at the work from there to the object.
@@ -102,11 +105,8 @@ func (s *Splitter) action(ctx context.Context, p *pipeline, st *step, inputs []r
 	case hostCompile:
 		if slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "-fsanitize=") }) {
 			a, err = s.compileSanitized(ctx, p, st, args, inputs)
-		} else if a, err = s.host.Compile(ctx, label, args); err == nil {
-			a.Shortcut = func(context.Context) (*runner.Action, error) {
-				start, err := p.precompiled()
-				return start.shortcut(a), err
-			}
+		} else {
+			a, err = s.host.Compile(ctx, label, args)
 		}
 	case hostLink:
 		a, err = s.host.Link(ctx, label, args)
@@ -121,6 +121,11 @@ func (s *Splitter) action(ctx context.Context, p *pipeline, st *step, inputs []r
 	a.Env, a.Reads = append(a.Env, p.jobs.env...), append(a.Reads, st.reads...)
 	_, a.Weight = st.tool.kind()
 	a.Inputs, a.Outputs, a.Reproduce = append(a.Inputs, inputs...), append(a.Outputs, st.outputs...), p.reproduce
+	if st.tool == cudafe || st.tool == cicc {
+		a.Shortcut = func(ctx context.Context, a *runner.Action) (*runner.Action, error) {
+			return s.fromSnapshot(ctx, p, st, a)
+		}
+	}
 	return a, nil
 }
 
@@ -141,11 +146,8 @@ func (s *Splitter) preprocess(ctx context.Context, p *pipeline, st *step, args [
 		return a, err
 	}
 	maps := s.prefixMaps(args)
-	a.Shortcut = func(ctx context.Context) (*runner.Action, error) {
-		return s.afterPreamble(ctx, p, st, a, args)
-	}
-	if st.arch != "" {
-		a.Outputs = []string{outlineName}
+	if a.Outputs = []string{boundariesName}; st.arch != "" {
+		a.Outputs = append(a.Outputs, outlineName)
 	}
 	a.Salt = append(a.Salt, "map line markers")
 	a.Func = func(_ context.Context, work string) error {
@@ -155,8 +157,11 @@ func (s *Splitter) preprocess(ctx context.Context, p *pipeline, st *step, args [
 			return err
 		}
 		if mapped := mapLineMarkers(text, maps); mapped != nil {
-			text, err = mapped, os.WriteFile(path, mapped, 0o666)
+			text = mapped
 		}
+		text, boundaries := withoutIdleMarkers(text)
+		listed, _ := json.Marshal(boundaries)
+		err = errors.Join(files.WriteAtomic(path, text, 0o666), os.WriteFile(filepath.Join(work, boundariesName), listed, 0o666))
 		if st.arch == "" || err != nil {
 			return err
 		}

@@ -133,7 +133,10 @@ type Action struct {
 	// Shortcut is asked on a miss for a faster way to an equivalent result. Only Commands,
 	// Inputs, Discover, Prelude and Func of its answer count, the last ahead of this action's own. The
 	// key stays this action's. If it answers nil, or its commands fail, the action runs as it is.
-	Shortcut func(ctx context.Context) (*Action, error)
+	Shortcut func(context.Context, *Action) (*Action, error)
+
+	// Forked is for the answer of a Shortcut.
+	Forked *Forked
 
 	// Prelude is put before the commands' words: the warnings of work that a shortcut skips.
 	Prelude string

@@ -35,7 +35,7 @@ func (r *Runner) admit(ctx context.Context, c *call, ways []*Action, alone bool)
 }
 
 func (r *Runner) inSlot(ctx context.Context, c *call, ways []*Action, wish sched.Request, remote bool) error {
-	slot, release, err := r.acquire(whileWanted(ctx), wish, remote)
+	slot, release, err := r.acquire(ctx, wish, remote)
 	if err != nil {
 		return err
 	}
@@ -45,7 +45,7 @@ func (r *Runner) inSlot(ctx context.Context, c *call, ways []*Action, wish sched
 	}
 	if !c.Uncached {
 		// Locked only once it has a slot: whoever waits here waits for work in progress.
-		unlock, _ := r.options.Cache.Lock(whileWanted(ctx), c.key)
+		unlock, _ := r.options.Cache.Lock(ctx, c.key)
 		defer unlock()
 		if r.takeHit(ctx, c, false) {
 			return nil
@@ -54,13 +54,18 @@ func (r *Runner) inSlot(ctx context.Context, c *call, ways []*Action, wish sched
 	retried := !c.record.Start.IsZero()
 	c.record.Slot, c.record.Start, c.record.Commands = slot, time.Now(), ways[0].Commands
 	if !retried {
-		whenSure(ctx, func() { r.options.Observer.Started(c.record) })
+		r.options.Observer.Started(c.record)
 	}
 	defer func() { c.record.Duration = time.Since(c.record.Start) }()
 	for _, way := range ways {
 		if err = r.execute(ctx, c, way, remote); c.seen.Hindered && errors.As(err, new(*Failure)) {
 			c.unobserved = true
 			err = r.execute(ctx, c, way, remote)
+		}
+		if errors.Is(err, ErrRefused) {
+			c.record.Forked = false
+			r.Log().Info("a shortcut was refused", "action", c.ID(), "reason", err)
+			continue
 		}
 		if failure := new(Failure); !errors.As(err, &failure) || failure.OutOfMemory {
 			break
@@ -95,7 +100,7 @@ func (r *Runner) execute(ctx context.Context, c *call, way *Action, remote bool)
 	}
 	start := files.MomentOf(work)
 	c.record.Commands, c.record.Deps = way.Commands, producers(way.Inputs)
-	if err := r.runCommands(whileWanted(ctx), c, way, work, remote); err != nil {
+	if err := r.runCommands(ctx, c, way, work, remote); err != nil {
 		return err
 	}
 	for _, a := range slices.Compact([]*Action{way, c.Action}) {
@@ -184,7 +189,7 @@ func (r *Runner) runCommands(ctx context.Context, c *call, way *Action, work str
 			Stdout: streams[c.Stdout != ""][0], Stderr: streams[c.Stderr != ""][1],
 		})
 	}
-	outcome, last, err := r.runJob(ctx, c, job, remote)
+	outcome, last, err := r.runJob(ctx, c, way, job, remote)
 	if err != nil {
 		return err
 	}
@@ -208,7 +213,11 @@ func (r *Runner) runCommands(ctx context.Context, c *call, way *Action, work str
 }
 
 // runJob also returns the position of the last command that ran.
-func (r *Runner) runJob(ctx context.Context, c *call, job process.Job, remote bool) (total process.Outcome, last int, err error) {
+func (r *Runner) runJob(ctx context.Context, c *call, way *Action, job process.Job, remote bool) (total process.Outcome, last int, err error) {
+	if way.Forked != nil {
+		total, err = r.runForked(ctx, c, way.Forked, job.Commands[0], job.Work, remote)
+		return total, 0, err
+	}
 	if remote {
 		total, err = r.runRemotely(ctx, c, job)
 		return total, len(job.Commands) - 1, err

@@ -27,8 +27,10 @@ type Record struct {
 	Reasons  []string   // why it ran, when Options.Explain is set
 	Output   string     // the tools' words, replayed on a hit; may hold colour codes
 
-	Start      time.Time
-	Duration   time.Duration
+	Start    time.Time
+	Duration time.Duration
+	// Forked is set when the compiler started from a snapshot.
+	Forked     bool   `json:"snapshot,omitempty"`
 	PeakMemory int64  // bytes
 	Slot       int    // the lane that it ran in, from 0
 	Node       string // where it ran, if not here

@@ -62,11 +62,7 @@ func (r *Runner) Run(ctx context.Context, a *Action) (Result, error) {
 	if a.Uncached || r.options.DryRun && a.Kind != Query { // a plan must not show which of two came first
 		shareBy = keyOf(string(mine.key[:]), a.ID())
 	}
-	calls := &r.calls
-	if guessOf(ctx) != nil {
-		calls = new(once[cache.Key, *call]) // it may be dropped, so no other action waits for it
-	}
-	first, err := calls.get(shareBy, func() (*call, error) {
+	first, err := r.calls.get(shareBy, func() (*call, error) {
 		err := r.resolve(ctx, mine)
 		// What stays for the rest of the build should not hold the action's closures.
 		return &call{record: mine.record, result: mine.result, unrepeatable: mine.unrepeatable}, err
@@ -81,7 +77,7 @@ func (r *Runner) Run(ctx context.Context, a *Action) (Result, error) {
 		record.Deps = append(record.Deps, first.record)
 		r.finish(ctx, record)
 	}
-	whenSure(ctx, func() { groupOf(ctx).addFiles(known, first.result.Sets, first.unrepeatable) })
+	groupOf(ctx).addFiles(known, first.result.Sets, first.unrepeatable)
 	return first.result.madeBy(record), nil
 }
 
@@ -149,11 +145,11 @@ func (r *Runner) produce(ctx context.Context, c *call) error {
 	if !r.mayStart(c.Label) {
 		return ErrSkipped
 	}
-	whenSure(ctx, func() { r.options.Observer.Queued(c.record) })
+	r.options.Observer.Queued(c.record)
 	ways := []*Action{c.Action}
 	if c.Shortcut != nil {
 		// What a shortcut shares with other actions is no part of this one's group.
-		shortcut, err := c.Shortcut(Outside(ctx))
+		shortcut, err := c.Shortcut(Outside(ctx), c.Action)
 		if err != nil && !errors.Is(err, ErrSkipped) {
 			return err
 		}
@@ -175,7 +171,7 @@ func (r *Runner) produce(ctx context.Context, c *call) error {
 		return c.abandon(err)
 	}
 	if err != nil {
-		whenSure(ctx, func() { r.halt(c.Label) })
+		r.halt(c.Label)
 	}
 	return err
 }

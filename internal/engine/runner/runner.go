@@ -13,6 +13,7 @@ import (
 
 	"github.com/hipbuild/hipbuild/cache"
 	"github.com/hipbuild/hipbuild/internal/engine/sched"
+	"github.com/hipbuild/hipbuild/internal/engine/snapshot"
 	"github.com/hipbuild/hipbuild/internal/sys/files"
 	"github.com/hipbuild/hipbuild/internal/sys/process"
 	"github.com/hipbuild/hipbuild/internal/sys/process/observe"
@@ -56,11 +57,12 @@ type Summary struct {
 
 // Runner runs the actions of one build. It is safe for concurrent use.
 type Runner struct {
-	options Options
-	view    *files.View
-	marks   *strings.Replacer
-	scratch *scratch
-	history *history
+	options   Options
+	view      *files.View
+	marks     *strings.Replacer
+	scratch   *scratch
+	history   *history
+	snapshots *snapshot.Pool
 
 	local, remote, openGroups func() *sched.Scheduler
 	// lookups bounds the goroutines inside system calls, each of which takes a thread.
@@ -106,13 +108,17 @@ func Do(ctx context.Context, o Options, build func(context.Context, *Runner) err
 	if repeat(ctx, o) {
 		return Summary{UpToDate: true}, nil
 	}
+	snapshots, err := snapshot.Open()
+	if err != nil {
+		return Summary{}, err
+	}
 	past := newHistory(o.StateDir, o.HistoryFile)
-	r := newRunner(o, past)
-	err := r.attempt(ctx, build)
+	r := newRunner(o, past, snapshots)
+	err = r.attempt(ctx, build)
 	if errors.Is(err, cache.ErrMissing) && ctx.Err() == nil {
 		o.Log.Info("the cache lost a file; making it again", "error", err)
 		first := r.records
-		r = newRunner(o, past)
+		r = newRunner(o, past, snapshots)
 		r.eager = true
 		err = r.attempt(ctx, build)
 		r.records = mergeAttempts(first, r.records)
@@ -141,15 +147,16 @@ func mergeAttempts(first, second []*Record) []*Record {
 	return second
 }
 
-func newRunner(o Options, past *history) *Runner {
+func newRunner(o Options, past *history, snapshots *snapshot.Pool) *Runner {
 	r := &Runner{
-		options: o,
-		view:    o.Files.Sub(),
-		marks:   strings.NewReplacer(Root, o.Root, Build, o.BuildDir),
-		scratch: newScratch(o),
-		history: past,
-		lookups: make(chan struct{}, 32),
-		warned:  map[string]bool{},
+		options:   o,
+		view:      o.Files.Sub(),
+		marks:     strings.NewReplacer(Root, o.Root, Build, o.BuildDir),
+		scratch:   newScratch(o),
+		history:   past,
+		snapshots: snapshots,
+		lookups:   make(chan struct{}, 32),
+		warned:    map[string]bool{},
 	}
 	r.local = r.lazyScheduler(func() sched.Options { return sched.Options{Jobs: o.Jobs, SharedDir: o.SharedDir} })
 	r.remote = r.lazyScheduler(func() sched.Options { return counter(o.Remote.Slots()) })
@@ -317,13 +324,11 @@ func (r *Runner) Warn(message string) {
 }
 
 func (r *Runner) finish(ctx context.Context, record *Record) {
-	whenSure(ctx, func() {
-		r.mu.Lock()
-		r.records = append(r.records, record)
-		r.mu.Unlock()
-		groupOf(ctx).addRecord(record)
-		r.options.Observer.Finished(record)
-	})
+	r.mu.Lock()
+	r.records = append(r.records, record)
+	r.mu.Unlock()
+	groupOf(ctx).addRecord(record)
+	r.options.Observer.Finished(record)
 }
 
 type silent struct{}

@@ -185,7 +185,7 @@ func TestFailureIsNotStoredAndKeepGoingBuildsTheRest(t *testing.T) {
 func TestRefusedShortcutFallsBackInSilence(t *testing.T) {
 	f := newFixture(t)
 	a := script("plain", `touch "$1"`)
-	a.Shortcut = func(context.Context) (*Action, error) { return script("short", "echo refused; exit 1"), nil }
+	a.Shortcut = func(context.Context, *Action) (*Action, error) { return script("short", "echo refused; exit 1"), nil }
 	summary, err := f.try(runAll(a))
 	require.NoError(t, err)
 	assert.Equal(t, Ran, summary.Records[0].Status)

@@ -25,6 +25,9 @@ func quotaCores(root fs.FS) int {
 	return int(cores)
 }
 
+// UsableMemory is how many bytes this process and its children may use.
+func UsableMemory() int64 { return usableMemory(os.DirFS("/")) }
+
 // usableMemory leaves a tenth for the page cache and for this process.
 func usableMemory(root fs.FS) int64 {
 	limit := int64(math.MaxInt64 / 4) // so that sums cannot overflow

@@ -75,7 +75,7 @@ func (s *Scheduler) configure(o Options) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.memory <= 0 {
-		s.memory = usableMemory(os.DirFS("/"))
+		s.memory = UsableMemory()
 	}
 	if s.jobs <= 0 && !o.NoJobserver && !s.closed {
 		if server := joinJobserver(os.Getenv("MAKEFLAGS")); server != nil {

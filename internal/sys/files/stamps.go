@@ -1,6 +1,7 @@
 package files
 
 import (
+	"math"
 	"os"
 	"slices"
 	"strings"
@@ -24,10 +25,33 @@ const (
 )
 
 // Stamps returns what was asked of this view, for Hold.
-func (v *View) Stamps() []string { return v.stamps(v.opened) }
+func (v *View) Stamps() []string { return v.stamps(v.opened, quiet, nil) }
 
-func (v *View) stamps(since time.Time) []string {
-	var stamps [][4]string
+// StampsOfLookups returns stamps for what a process found at these paths since a moment: an inode,
+// or 0 for nothing. They hold only while every file stays the very same one, and no longer if
+// an equal one replaces it. It names a path instead if that has already changed.
+func StampsOfLookups(inodes map[string]uint64, since Moment) (stamps []string, changed string) {
+	v := Open("")
+	var opened [][4]string
+	for path, inode := range inodes {
+		if inode == 0 {
+			if v.Exists(path) {
+				return nil, path
+			}
+		} else if now := v.node(path).stat; now.inode != inode {
+			return nil, path
+		} else if now.kind() == kindFolder {
+			v.IsDir(path)
+		} else if since.isAfterChangeOf(now) {
+			opened = append(opened, [4]string{askStat, path, unreliable, now.encode()})
+		} else {
+			return nil, path
+		}
+	}
+	return v.stamps(v.opened, math.MaxInt64, opened), ""
+}
+
+func (v *View) stamps(since time.Time, quiet time.Duration, stamps [][4]string) []string {
 	stamped := map[string]bool{}
 	folders := map[string]stat{}
 	absent := map[string][]string{}

@@ -46,7 +46,7 @@ func TestStampsNoticeEveryChange(t *testing.T) {
 				}
 				v.List(dir + "/listed")
 				v.Getenv("STAMPED")
-				stamps := v.stamps(time.Now().Add(ahead))
+				stamps := v.stamps(time.Now().Add(ahead), quiet, nil)
 				if ahead > 0 {
 					assert.NotContains(t, stamps, dir+"/in/c.h")
 					time.Sleep(20 * time.Millisecond) // a tick of the file system's clock

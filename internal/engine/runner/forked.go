@@ -1,0 +1,62 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/hipbuild/hipbuild/internal/engine/snapshot"
+	"github.com/hipbuild/hipbuild/internal/sys/process"
+	"github.com/hipbuild/hipbuild/internal/sys/process/observe"
+)
+
+// Forked runs a Shortcut's one command from a snapshot of the compiler.
+type Forked struct {
+	// Task gets its folder, environment and identity from the action.
+	snapshot.Task
+	// Restore makes the files in the private folder, and the words, those of the plain command.
+	Restore func(work, output string) (string, error)
+}
+
+// ErrRefused is for a shortcut that finds, only as it runs, that it might not give the same result.
+var ErrRefused = errors.New("the shortcut does not apply")
+
+// Snapshots is the pool that Forked commands use.
+func (r *Runner) Snapshots() *snapshot.Pool { return r.snapshots }
+
+func (r *Runner) runForked(ctx context.Context, c *call, f *Forked, plain process.Command, work string, remote bool) (process.Outcome, error) {
+	if remote {
+		return process.Outcome{}, ErrRefused
+	}
+	identity := slices.DeleteFunc(slices.Clone(c.parts), func(p part) bool {
+		return p.kind != partTool && p.kind != partVariable && (p.kind != partFile || f.Recipe.Stream == "")
+	})
+	r.Log().Debug("fork", "action", c.ID(), "command", f.Recipe.Args)
+	outcome, output, err := f.run(ctx, r.snapshots, plain, work, string(identity.encode()))
+	if ctx.Err() != nil {
+		return outcome, ctx.Err()
+	} else if err != nil {
+		return outcome, fmt.Errorf("%w: %w", ErrRefused, err)
+	}
+	c.record.Forked, outcome.Seen = true, observe.Report{Incomplete: observe.Forbidden}
+	_, err = io.WriteString(plain.Stderr, output)
+	return outcome, err
+}
+
+func (f *Forked) run(ctx context.Context, pool *snapshot.Pool, plain process.Command, work, identity string) (process.Outcome, string, error) {
+	task := f.Task
+	task.Recipe.Dir, task.Recipe.Env, task.Recipe.Identity = plain.Dir, plain.Env, identity
+	if plain.Dir == work && task.Recipe.Stream != "" {
+		task.Recipe.Dir = ""
+	}
+	outcome, words, err := pool.Run(ctx, task, work)
+	if err != nil {
+		return outcome, "", err
+	} else if outcome.ExitCode != 0 {
+		return outcome, "", errors.New("the compile failed") // its errors are the plain command's to word
+	}
+	output, err := f.Restore(work, string(words))
+	return outcome, output, err
+}

@@ -1,0 +1,266 @@
+package snapshot
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	_ "embed" // the library's source
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/gofrs/flock"
+	"golang.org/x/sys/unix"
+
+	"github.com/hipbuild/hipbuild/cache"
+	"github.com/hipbuild/hipbuild/internal/sys/files"
+)
+
+// LibrarySource is the C code of Recipe.Library.
+//
+//go:embed library/pause.c
+var LibrarySource []byte
+
+// The library knows these names too.
+const (
+	// Folder leads to Recipe.Files until the pause, and then to each fork's private folder.
+	Folder = "/proc/self/fd/5/"
+	// OwnPrefix starts the names that the compiler finds among Recipe.Files, in whichever folder it looks.
+	OwnPrefix = "hipbuild-snapshot-"
+	// Marker is the file at whose opening the compiler pauses. Forks find it empty.
+	Marker = OwnPrefix + "pause"
+	// MainPrefix starts the name of the file that each fork gets a new text for.
+	MainPrefix = OwnPrefix + "main"
+
+	libraryPath = "/proc/self/fd/6"
+)
+
+// SlotSize is the length of a Slot, and one more than that of its longest value.
+const SlotSize = len(SlotMark)*80 + 1
+
+// Slots is how many there are.
+const Slots = 10
+
+// SlotMark shows in the output of a compiler that made use of a Slot before its pause.
+const SlotMark = "hipbuildslot"
+
+// Slot stands for one of the texts of a source's own, in the arguments or files of a recipe with a Stream.
+// In a fork, each copy of it in the compiler's memory is overwritten, as a C string, with its value.
+func Slot(number int) string { return SlotMark + strconv.Itoa(number) + strings.Repeat(SlotMark, 79) }
+
+// ErrChanged is for a file that was written just before the compiler started, or later.
+var ErrChanged = errors.New("may have changed while the compiler read it")
+
+// Recipe says how to bring a compiler to its pause. Equal recipes share a snapshot.
+type Recipe struct {
+	Args  []string
+	Dir   string // "" is for Folder
+	Env   []string
+	Files map[string][]byte
+	// A compiler that maps its main file pauses at Marker. Main is the file's name, and it is MainSize blanks until then.
+	Main     string
+	MainSize int
+	// One that reads its main file through stdio pauses at the end of Stream, the path in Args of one of Files. Its
+	// result must follow from Files and Args alone, as nothing else that it reads is observed.
+	Stream  string
+	Library []byte
+	// Identity stands for the compiler's program and for what in Env can steer it.
+	Identity    string
+	Description string
+	// Forbidden are words that no file may mention which is read before the pause.
+	Forbidden []string
+}
+
+// name also holds what a fork inherits, and would else have got from the process that asks for it.
+func (r Recipe) name(owner int) string {
+	var cores unix.CPUSet
+	_ = unix.SchedGetaffinity(0, &cores)
+	var root unix.Stat_t
+	_ = unix.Stat("/", &root)
+	var stack unix.Rlimit
+	_ = unix.Getrlimit(unix.RLIMIT_STACK, &stack)
+	priority, _ := unix.Getpriority(unix.PRIO_PROCESS, 0)
+	groups, _ := os.Getgroups()
+	mounts, _ := os.Readlink("/proc/self/ns/mnt")
+	cgroups, _ := os.ReadFile("/proc/self/cgroup")
+	fields := append([]string{
+		fmt.Sprint(cores, root.Dev, root.Ino, stack, priority, os.Getgid(), groups, owner, r.MainSize), mounts, string(cgroups),
+		r.Dir, r.Identity, os.Getenv("LD_PRELOAD"), string(r.Library),
+	}, r.Args...)
+	for _, name := range slices.Sorted(maps.Keys(r.Files)) {
+		fields = append(fields, name, string(r.Files[name]))
+	}
+	return cache.Sum(files.EncodeFields(fields)).String()[:32]
+}
+
+// get returns a compiler paused by this recipe, for which all that it read or looked for is unchanged.
+func (p *Pool) get(ctx context.Context, r Recipe) (*Snapshot, error) {
+	if err := p.makeFolder(); err != nil {
+		return nil, err
+	}
+	stem := filepath.Join(p.dir, r.name(p.owner))
+	if s := usable(stem + recordSuffix); s != nil {
+		return s, s.refusal()
+	}
+	// To wait for another process takes no longer than to parse the same headers here.
+	lock := flock.New(stem + ".lock")
+	waiting, cancel := context.WithTimeout(ctx, time.Minute) // it may have been suspended
+	defer cancel()
+	first, _ := lock.TryLock()
+	if _, err := lock.TryLockContext(waiting, 5*time.Millisecond); err != nil {
+		return nil, err
+	}
+	defer lock.Close()
+	defer os.Remove(lock.Path())
+	if s := usable(stem + recordSuffix); s != nil {
+		return s, s.refusal()
+	} else if !first {
+		return nil, errors.New("another process tried, and kept none") // else all that wait would try in turn
+	}
+	if old := load(stem + recordSuffix); old != nil {
+		old.stop()
+	}
+	s := &Snapshot{record: stem + recordSuffix, Socket: rand.Text() + ".socket", Description: r.Description, Dir: r.Dir, Owner: p.owner}
+	if err := p.start(ctx, s, r); err != nil {
+		s.end()
+		return nil, err
+	}
+	if s.Objection = s.mentionOf(r.Forbidden); s.Objection != "" {
+		s.end()
+		return nil, errors.Join(s.refusal(), s.save()) // so that the next source does not try again
+	}
+	s.passing = !p.admit(s)
+	return s, nil
+}
+
+func usable(record string) *Snapshot {
+	s := load(record)
+	if s == nil || s.Objection == "" && !s.isAlive() || !s.isCurrent() {
+		return nil
+	}
+	_ = os.Chtimes(record, time.Time{}, time.Now())
+	return s
+}
+
+func (s *Snapshot) isCurrent() bool { return files.Open("").Hold(s.Stamps) }
+
+// start runs the compiler up to its pause, in a session of its own.
+func (p *Pool) start(ctx context.Context, s *Snapshot, r Recipe) error {
+	folder, err := os.MkdirTemp(p.dir, "starting-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(folder)
+	since := files.MomentOf(folder)
+	own, variables := map[string][]byte{Marker: nil, r.Main: bytes.Repeat([]byte(" "), r.MainSize)}, []string(nil)
+	if r.Stream != "" {
+		clear(own)
+		variables = []string{"HIPBUILD_PAUSED_STREAM=" + r.Stream, fmt.Sprint("HIPBUILD_PAUSED_SLOT_SIZE=", SlotSize)}
+	}
+	maps.Copy(own, r.Files)
+	for name, content := range own {
+		if err := os.WriteFile(filepath.Join(folder, name), content, 0o600); err != nil {
+			return err
+		}
+	}
+	journal, journalEnd, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer journal.Close()
+	listener, listenErr := listen(s.socketPath())
+	opened, openErr := os.Open(folder)
+	library, libraryErr := inMemory(r.Library) // the folder may forbid executing
+	words, wordsErr := inMemory(nil)
+	defer words.Close()
+
+	cmd := exec.Command(r.Args[0], r.Args[1:]...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr = cmp.Or(r.Dir, folder), words, words
+	cmd.ExtraFiles = []*os.File{listener, journalEnd, opened, library}
+	cmd.Env = append(slices.Concat(r.Env, variables), "TMPDIR="+Folder, "LD_PRELOAD="+libraryPath+" "+os.Getenv("LD_PRELOAD"), "HIPBUILD_PAUSED_SOCKET="+s.socketPath(),
+		fmt.Sprint("HIPBUILD_PAUSED_IDLE=", int64(p.idle.Seconds())), fmt.Sprint("HIPBUILD_PAUSED_OWNER=", p.owner))
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if err = errors.Join(listenErr, openErr, libraryErr, wordsErr); err == nil {
+		err = cmd.Start()
+	}
+	for _, file := range cmd.ExtraFiles {
+		_ = file.Close()
+	}
+	if err != nil {
+		return err
+	}
+	go func() { _ = cmd.Wait() }()
+	defer context.AfterFunc(ctx, func() { _ = cmd.Process.Kill() })()
+
+	lookups, err := io.ReadAll(journal)
+	s.PID, s.Output = cmd.Process.Pid, contentOf(words)
+	if !strings.HasSuffix("\x00"+string(lookups), "\x00\x00") {
+		return errors.Join(ctx.Err(), err, errors.New("the compiler ended before the pause"))
+	}
+	var pages int64
+	statm, _ := os.ReadFile(fmt.Sprintf("/proc/%d/statm", s.PID))
+	var total, shared int64
+	_, _ = fmt.Sscan(string(statm), &total, &pages, &shared)
+	s.Memory = (pages - shared) * int64(os.Getpagesize())
+	if r.Stream != "" {
+		return nil
+	}
+	return s.noteLookups(strings.Split(strings.TrimRight(string(lookups), "\x00"), "\x00"), since)
+}
+
+// noteLookups reads the library's journal: for each path, the inode that the compiler found there or 0.
+func (s *Snapshot) noteLookups(journal []string, since files.Moment) error {
+	inodes := map[string]uint64{}
+	for _, entry := range journal {
+		number, path, _ := strings.Cut(entry, " ")
+		inode, _ := strconv.ParseUint(number, 10, 64)
+		if !filepath.IsAbs(path) {
+			path = s.Dir + "/" + path
+		}
+		if strings.HasPrefix(path, "/proc/") || strings.HasPrefix(path, "/dev/") {
+			continue
+		}
+		if earlier, seen := inodes[path]; seen && earlier != inode {
+			return fmt.Errorf("%s %w", path, ErrChanged)
+		}
+		inodes[path] = inode
+	}
+	var changed string
+	if s.Stamps, changed = files.StampsOfLookups(inodes, since); changed != "" {
+		return fmt.Errorf("%s %w", changed, ErrChanged)
+	}
+	for _, path := range slices.Sorted(maps.Keys(inodes)) {
+		if inodes[path] == 0 {
+			continue
+		}
+		if info, err := os.Stat(path); err == nil && !info.IsDir() {
+			s.Read, s.Inodes = append(s.Read, path), append(s.Inodes, inodes[path])
+		}
+	}
+	return nil
+}
+
+func inMemory(content []byte) (*os.File, error) {
+	fd, err := unix.MemfdCreate("hipbuild", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, err
+	}
+	file := os.NewFile(uintptr(fd), "memory")
+	_, err = file.Write(content)
+	return file, err
+}
+
+func contentOf(file *os.File) []byte {
+	content, _ := io.ReadAll(io.NewSectionReader(file, 0, 1<<62))
+	return content
+}
