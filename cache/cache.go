@@ -162,7 +162,7 @@ func (c *Cache) Get(key Key) (Entry, bool) {
 	if hit.shareable {
 		c.used.add(key, hit.Entry)
 	} else {
-		c.used.addKeys(hit.Members, nil)
+		c.used.addLocal(hit.Entry)
 	}
 	if c.remote.writable() {
 		c.remote.uploads.offer(key, hit)
@@ -250,6 +250,7 @@ func (c *Cache) PutLocal(key Key, entry Entry) error {
 		return err
 	}
 	entry.Members = c.used.outermost()
+	c.used.addLocal(entry)
 	return c.writeEntry(key, storedEntry{Entry: entry})
 }
 

@@ -1,8 +1,10 @@
 package cache
 
 import (
+	"context"
 	"os"
 	"slices"
+	"strconv"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -10,13 +12,21 @@ import (
 
 // A build's lookups depend on each other, and a build tool starts few at a time. So a
 // build from scratch leaves the list of the entries that it used in the remote cache,
-// and the next one fetches them all at once. The list changes no result: entries are
-// checked and looked up as ever.
+// and the next one fetches them all at once, with the files that launchers delivered.
+// The list changes no result: entries are checked and looked up as ever.
 
 const (
 	// Fewer than the client allows, so that the build's own lookups need not queue.
-	aheadAtOnce = 48
-	maxAhead    = 100_000
+	aheadAtOnce   = 48
+	outputsAtOnce = 16
+	maxAhead      = 100_000
+)
+
+// A record of the journal is one of these bytes, and a key or a digest.
+const (
+	journalResult     = 'r'
+	journalOutput     = 'o'
+	journalRecordSize = 1 + len(Key{})
 )
 
 // usage holds the results that were put or found.
@@ -24,6 +34,17 @@ type usage struct {
 	mu    sync.Mutex
 	order []Key
 	inner map[Key]bool // true of another's member
+	// delivered holds the files of entries for this machine alone, which are a launcher's outputs.
+	delivered []Digest
+}
+
+func (u *usage) addLocal(entry Entry) {
+	u.addKeys(entry.Members, nil)
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	for _, f := range entry.Files {
+		u.delivered = append(u.delivered, f.Digest)
+	}
 }
 
 func (u *usage) add(key Key, entry Entry) {
@@ -78,8 +99,25 @@ func (c *Cache) LookAhead(name string) (save func()) {
 			})
 		}
 		_ = fetches.Wait()
+		fetches.SetLimit(outputsAtOnce)
+		for _, f := range list.Files {
+			fetches.Go(func() error {
+				c.remote.downloadAhead(ctx, f)
+				return nil
+			})
+		}
+		_ = fetches.Wait()
 	}()
 	return func() { c.saveList(listKey) }
+}
+
+// downloadAhead holds up Close, like the fetch of an entry, so that no partial file stays.
+func (r *remoteCache) downloadAhead(ctx context.Context, f File) {
+	r.fetching.RLock()
+	defer r.fetching.RUnlock()
+	if ctx.Err() == nil {
+		r.downloadAll(ctx, []File{f})
+	}
 }
 
 func (c *Cache) saveList(listKey Key) {
@@ -87,11 +125,27 @@ func (c *Cache) saveList(listKey Key) {
 		return
 	}
 	journal, _ := os.ReadFile(c.options.Journal)
-	c.used.addKeys(splitKeys(journal), nil)
+	delivered := map[Digest]bool{}
+	for record := range slices.Chunk(journal, journalRecordSize) {
+		if ids := splitKeys(record[1:]); record[0] == journalResult {
+			c.used.addKeys(ids, nil)
+		} else if ids != nil {
+			delivered[Digest(ids[0])] = true
+		}
+	}
 	var keys []Key
+	var outputs []File
 	for _, key := range c.used.outermost() {
-		if result, err := c.readEntry(key); err == nil && result.shareable {
-			keys = append(keys, result.Index, key)
+		result, err := c.readEntry(key)
+		if err != nil || !result.shareable {
+			continue
+		}
+		keys = append(keys, result.Index, key)
+		// The result's other files, such as its list of headers, go into the launcher's other outputs.
+		if slices.ContainsFunc(result.Files, func(f File) bool { return delivered[f.Digest] && !f.isEmpty() }) {
+			for _, f := range result.Files {
+				outputs = append(outputs, File{Name: strconv.Itoa(len(outputs)), Blob: f.Blob})
+			}
 		}
 	}
 	keys = slices.DeleteFunc(keys, func(key Key) bool { return key == Key{} })
@@ -103,7 +157,7 @@ func (c *Cache) saveList(listKey Key) {
 	if !slices.ContainsFunc(keys, func(key Key) bool { return !listed[key] }) && known.seenIn == c.remote.id {
 		c.Get(listKey) // uploads it if the remote cache has lost it
 	} else if len(keys) > 0 {
-		_ = c.Put(listKey, Entry{Data: joinKeys(keys)})
+		_ = c.Put(listKey, Entry{Data: joinKeys(keys), Files: outputs})
 	}
 }
 
@@ -112,8 +166,15 @@ func (c *Cache) writeJournal() {
 	if c.options.Journal == "" {
 		return
 	}
+	var records []byte
+	for _, key := range c.used.outermost() {
+		records = append(append(records, journalResult), key[:]...)
+	}
+	for _, digest := range c.used.delivered {
+		records = append(append(records, journalOutput), digest[:]...)
+	}
 	if f, err := os.OpenFile(c.options.Journal, os.O_WRONLY|os.O_APPEND, 0); err == nil {
-		_, _ = f.Write(joinKeys(c.used.outermost()))
+		_, _ = f.Write(records)
 		_ = f.Close()
 	}
 }
