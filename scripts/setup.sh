@@ -123,7 +123,7 @@ demo)
   ;;
 test)
   install_debian "$lists"/debian-*.txt
-  for name in tools cuda-12 cuda-13 rocm-device-libs bazel clang-18; do
+  for name in tools cuda-12 cuda-13 rocm-device-libs bazel clang-18 s3; do
     install_conda "$name"
   done
   if [ ${#unmet[@]} = 0 ]; then

@@ -37,14 +37,15 @@ func main() {
 	sections := []section{
 		{"rdc", (*bench).rdc}, {"rocprim", (*bench).rocprim}, {"checkout", (*bench).checkout},
 		{"nvidia", (*bench).nvidia}, {"noop", (*bench).noop}, {"scale", (*bench).scale}, {"ggml", (*bench).ggml},
+		{"distance", (*bench).distance},
 	}
 	b := &bench{}
 	flag.IntVar(&b.runs, "runs", 3, "measurements behind each median")
 	flag.IntVar(&b.jobs, "j", runtime.NumCPU(), "jobs, for every tool")
-	only := flag.String("only", "rdc,rocprim,checkout,nvidia,noop,scale", "sections to run, by commas; there is also ggml")
+	only := flag.String("only", "rdc,rocprim,checkout,nvidia,noop,scale", "sections to run, by commas; there are also ggml and distance")
 	flag.StringVar(&b.against, "against", "", "compare with this hipbuild `binary`, and not with other tools")
 	flag.StringVar(&b.work, "work", "", "for ggml: a `folder` that keeps the source in ggml/ and the sides in plain/ and ours/; what is finished there is reused")
-	flag.StringVar(&b.system, "enter", "", "for ggml: a `command` that runs its arguments on a system with HIP 6.4 and rocBLAS, in place of the set-up's")
+	flag.StringVar(&b.system, "enter", "", "for ggml and distance: a `command` that runs its arguments on a system with HIP 6.4 and rocBLAS, in place of the set-up's")
 	flag.Parse()
 	chosen := strings.Split(*only, ",")
 	for _, name := range chosen {
@@ -65,7 +66,7 @@ func main() {
 		b.against = absolute(b.against)
 		fmt.Printf("Medians of %d runs, -j%d, with the range in brackets. A ratio above 1 says that this build is faster.\n\n", b.runs, b.jobs)
 		fmt.Println("| Work | Through | The other build | This build | Ratio |\n|---|---|---|---|---|")
-	} else if *only != "ggml" {
+	} else if slices.ContainsFunc(chosen, func(name string) bool { return name != "ggml" && name != "distance" }) {
 		fmt.Printf("Medians of %d runs, -j%d. Each peer runs once, and the fastest is repeated.\n\n", b.runs, b.jobs)
 		fmt.Println("| Work | Fastest peer | Other peers | hipbuild | Ratio | CMake with `launch` | Ratio |\n|---|---|---|---|---|---|---|")
 	}
