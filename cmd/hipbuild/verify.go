@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"io"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -15,9 +17,10 @@ func newVerifyCommand() *cobra.Command {
 	var rocmVersion string
 	var asJSON bool
 	command := &cobra.Command{
-		Use:   "verify FILE",
-		Short: "Check that a binary and its libraries will load on the GPUs named",
-		Args:  cobra.ExactArgs(1),
+		Use:     "verify FILE...",
+		Short:   "Check that binaries and their libraries will load on the GPUs named",
+		Example: "  hipbuild verify build/release/bin/md --gpus mi210,a100\n  hipbuild verify /opt/md /opt/rocm/lib --gpus cluster",
+		Args:    cobra.MinimumNArgs(1),
 		RunE: func(command *cobra.Command, args []string) (err error) {
 			var rocm verify.ROCm
 			if command.Flags().Changed("rocm") {
@@ -29,11 +32,18 @@ func newVerifyCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if info, err := os.Stat(args[0]); len(args) > 1 || err == nil && info.IsDir() {
+				report, err := verify.Stack(command.Context(), args, selection, rocm)
+				if err != nil {
+					return err
+				}
+				return printVerdicts(command, report, report.Warnings, report.OK, asJSON)
+			}
 			report, err := verify.File(args[0], selection, rocm)
 			if err != nil {
 				return err
 			}
-			return printVerdicts(command, report, asJSON)
+			return printVerdicts(command, report, report.Warnings, report.OK, asJSON)
 		},
 	}
 	command.Flags().StringArrayVar(&gpus, "gpus", nil, "the `LIST` of GPUs (default: the project's, or this machine's)")
@@ -42,8 +52,8 @@ func newVerifyCommand() *cobra.Command {
 	return command
 }
 
-func printVerdicts(command *cobra.Command, report *verify.Report, asJSON bool) (err error) {
-	for _, warning := range report.Warnings {
+func printVerdicts(command *cobra.Command, report interface{ WriteText(io.Writer) error }, warnings []string, ok, asJSON bool) (err error) {
+	for _, warning := range warnings {
 		fmt.Fprintln(command.ErrOrStderr(), "warning:", warning)
 	}
 	if asJSON {
@@ -51,7 +61,7 @@ func printVerdicts(command *cobra.Command, report *verify.Report, asJSON bool) (
 	} else {
 		err = report.WriteText(command.OutOrStdout())
 	}
-	if err == nil && !report.OK {
+	if err == nil && !ok {
 		return diag.Exit(1)
 	}
 	return err

@@ -168,7 +168,10 @@ func (e *execution) buildTarget(ctx context.Context, p *product) error {
 	if err != nil {
 		return err
 	}
-	return e.r.Write(ctx, p.library.File, p.Output)
+	if err = e.r.Write(ctx, p.library.File, p.Output); err == nil && p.Kind != manifest.Static {
+		driver.WarnOfLibraries(e.r, e.Abs(p.Output), e.BuildDir, p.Vendor, e.GPUs)
+	}
+	return err
 }
 
 // link makes a program, shared library or sealed archive, and checks that it will load.

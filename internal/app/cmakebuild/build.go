@@ -171,6 +171,7 @@ func (b Builder) verify(ctx context.Context, r *runner.Runner, p product) error 
 	if err != nil {
 		return err
 	}
+	driver.WarnOfLibraries(r, p.Path, b.BuildDir, p.Vendor, b.GPUs)
 	return driver.VerifyLink(ctx, r, runner.Label{Vendor: string(p.Vendor), Target: p.Target, Subject: filepath.Base(p.Path)}, file, b.GPUs)
 }
 

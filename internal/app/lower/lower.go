@@ -250,7 +250,7 @@ func (l *lowering) check(j *job, data []byte) error {
 	parts, _, err := partsOf(j.Path, &data)
 	for i := 0; err == nil && i < len(parts); i++ {
 		var file *fatbin.File
-		if file, err = fatbin.Read(*parts[i].data, nil); err == nil {
+		if file, err = fatbin.Read(*parts[i].data, nil); err == nil && file.Kpack == nil {
 			err = verify.Alone(file, parts[i].name, l.GPUs.Devices)
 		}
 	}

@@ -35,10 +35,16 @@ func readCodeObject(f *elfFile) (Image, error) {
 	if image.Target = (Entry{ID: metadata.target}).Target(); image.Target == "" {
 		image.Target = oldProcessor(f.flags)
 	}
+	sizes := map[string]int{}
+	for s := range f.symbols() {
+		if s.kind == elf.STT_FUNC {
+			sizes[string(s.name)] = int(min(s.size, uint64(len(f.data))))
+		}
+	}
 	for s := range f.symbols() {
 		name, isDescriptor := bytes.CutSuffix(s.name, []byte(".kd"))
 		if s.defined && (isDescriptor && s.kind == elf.STT_OBJECT || s.kind == v2KernelSymbol) {
-			image.Kernels = append(image.Kernels, Kernel{Name: string(name), Resources: metadata.resources[string(s.name)]})
+			image.Kernels = append(image.Kernels, Kernel{Name: string(name), Size: sizes[string(name)], Resources: metadata.resources[string(s.name)]})
 		}
 	}
 	return image, nil

@@ -40,6 +40,7 @@ type symbol struct {
 	kind    elf.SymType
 	other   byte
 	defined bool
+	size    uint64
 }
 
 // IsELF reports whether data starts an ELF file.
@@ -118,7 +119,7 @@ func (f *elfFile) symbols() iter.Seq[symbol] {
 		}
 		names := f.sections[table.link].data
 		for rest := table.data; len(rest) >= symbolSize; rest = rest[symbolSize:] {
-			if !yield(symbol{cString(names, u32(rest, 0)), elf.ST_TYPE(rest[4]), rest[5], u16(rest, 6) != 0}) {
+			if !yield(symbol{cString(names, u32(rest, 0)), elf.ST_TYPE(rest[4]), rest[5], u16(rest, 6) != 0, u64(rest, 16)}) {
 				return
 			}
 		}

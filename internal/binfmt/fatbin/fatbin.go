@@ -28,17 +28,22 @@ const (
 	OffloadBundle Container = "offload-bundle"
 	OffloadBinary Container = "offload-binary"
 	NVIDIAFatbin  Container = "nvidia-fatbin"
-	Bare          Container = "bare" // the file is the image
+	Kpack         Container = "kpack" // ROCm's archives beside a library
+	Bare          Container = "bare"  // the file is the image
 )
 
 // File is the device code of one file.
 type File struct {
-	// Kind is "program", "shared library", "object", "archive" or "device code".
+	// Kind is "program", "shared library", "object", "archive", "debug information" or "device code".
 	Kind    string   `json:"kind"`
 	Modules []Module `json:"modules"`
 	// Registered lists kernels that a linked file's host code hands to the
 	// runtime and so expects code for. It errs on the side of leaving one out.
 	Registered []Registration `json:"-"`
+	// Kpack is set where the modules' images lie in other files.
+	Kpack *KpackRef `json:"kpack,omitempty"`
+
+	reading
 }
 
 // Linked reports whether the dynamic loader takes the file.
@@ -85,6 +90,7 @@ type Image struct {
 // Kernel is an entry point.
 type Kernel struct {
 	Name      string     `json:"name"`                // mangled
+	Size      int        `json:"size,omitempty"`      // bytes of machine code, without the functions that it calls
 	Resources *Resources `json:"resources,omitempty"` // of AMD machine code
 }
 

@@ -56,6 +56,7 @@ func (file *File) addFatbins(data []byte, mark func(m *Module, offset int)) erro
 			if images, err = module.addFatbinImage(images); err != nil {
 				return err
 			}
+			file.settle(&module.Images[len(module.Images)-1])
 		}
 		mark(&module, len(data)-len(rest))
 		file.Modules = append(file.Modules, module)
@@ -183,7 +184,7 @@ func readCubin(f *elfFile) Image {
 		switch {
 		case !s.defined || hasMagic(s.name, ".nv") || hasMagic(s.name, "__nv_reserved") || string(s.name) == "_param":
 		case s.kind == elf.STT_FUNC && s.other&entryMark != 0:
-			image.Kernels = append(image.Kernels, Kernel{Name: string(s.name)})
+			image.Kernels = append(image.Kernels, Kernel{Name: string(s.name), Size: int(min(s.size, uint64(len(f.data))))})
 		case s.kind == elf.STT_OBJECT, s.kind == relocatableVar && s.other&(globalMark|constantMark) != 0:
 			image.HasVariables = image.HasVariables || !bytes.Contains(s.name, []byte("_INTERNAL_"))
 		}

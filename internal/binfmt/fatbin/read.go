@@ -34,9 +34,12 @@ func Open(path string) (file *File, err error) {
 		return content, err
 	}
 	err = WithMapped(path, func(data []byte) error {
-		file, err = Read(data, readThin)
+		file, err = read(data, readThin, data)
 		return err
 	})
+	if err == nil && file.Kpack != nil {
+		err = file.addKpackCode(path)
+	}
 	return file, err
 }
 
@@ -69,8 +72,12 @@ func WithMapped(path string, use func(data []byte) error) error {
 
 // Read lists the device code in data. For readThin, see ArchiveMembers.
 func Read(data []byte, readThin func(name string) ([]byte, error)) (*File, error) {
+	return read(data, readThin, nil)
+}
+
+func read(data []byte, readThin func(name string) ([]byte, error), mapping []byte) (*File, error) {
 	if !IsArchive(data) {
-		return readSingle(data)
+		return readSingle(data, mapping)
 	}
 	members, err := ArchiveMembers(data, readThin)
 	if err != nil {
@@ -78,7 +85,7 @@ func Read(data []byte, readThin func(name string) ([]byte, error)) (*File, error
 	}
 	file := &File{Kind: "archive", Modules: []Module{}}
 	for _, member := range members {
-		inner, err := readSingle(member.Data)
+		inner, err := readSingle(member.Data, mapping)
 		if errors.Is(err, ErrUnknownFormat) || errors.Is(err, ErrUnsupportedELF) {
 			continue
 		}
@@ -93,8 +100,9 @@ func Read(data []byte, readThin func(name string) ([]byte, error)) (*File, error
 	return file, nil
 }
 
-func readSingle(data []byte) (*File, error) {
+func readSingle(data, mapping []byte) (*File, error) {
 	file := &File{Kind: "device code", Modules: []Module{}}
+	defer file.releasing(mapping)()
 	var err error
 	switch {
 	case IsELF(data):
@@ -107,6 +115,8 @@ func readSingle(data []byte) (*File, error) {
 		err = file.addOffloads(data, true)
 	case hasMagic(data, fatbinMagic):
 		err = file.addFatbins(data, func(*Module, int) {})
+	case hasMagic(data, kpackMagic):
+		err = file.addKpack(data)
 	case isPTX(data):
 		file.addBare(nvidia, readPTX(data))
 	default:
@@ -136,6 +146,11 @@ func (file *File) addELF(data []byte) error {
 		return errors.New("the file has no section table, without which device code cannot be found")
 	}
 	file.Kind = f.hostKind()
+	if file.Linked() {
+		if err := file.addKpackRef(f); err != nil {
+			return err
+		}
+	}
 	if entries := f.legacyEntries(); entries != nil {
 		if err := file.addBundle(Bundle{Entries: entries}); err != nil {
 			return err
@@ -153,6 +168,11 @@ func (file *File) addELF(data []byte) error {
 }
 
 func (f *elfFile) hostKind() string {
+	for s := range f.named(".text") {
+		if s.kind == elf.SHT_NOBITS {
+			return "debug information"
+		}
+	}
 	switch f.kind {
 	case elf.ET_EXEC:
 		return "program"
@@ -169,7 +189,9 @@ func (f *elfFile) hostKind() string {
 func (file *File) addSection(f *elfFile, s *section) error {
 	switch string(s.name) {
 	case bundleSection:
-		return file.addBundles(s.data)
+		if file.Kpack == nil { // else it holds at most what was too small to cut out
+			return file.addBundles(s.data)
+		}
 	case offloadSection:
 		return file.addOffloads(s.data, !file.Linked())
 	case ".nv_fatbin":
@@ -208,7 +230,7 @@ func (file *File) addBundle(bundle Bundle) error {
 		if entry.Kind() == "host" {
 			continue
 		}
-		if err := module.add(entry.Target(), entry.Data); err != nil {
+		if err := file.addImage(&module, entry.Target(), entry.Data); err != nil {
 			return err
 		}
 		module.Size += len(entry.Data)
@@ -235,7 +257,7 @@ func (file *File) addOffloads(data []byte, relocatable bool) error {
 			if vendorOfTriple(o.Triple) != vendor {
 				continue
 			}
-			if err := module.add(o.Arch, o.Data); err != nil {
+			if err := file.addImage(&module, o.Arch, o.Data); err != nil {
 				return err
 			}
 			module.Version, module.Size = o.Version, module.Size+o.Size
@@ -257,11 +279,12 @@ func vendorOfTriple(triple string) string {
 	return ""
 }
 
-func (m *Module) add(target string, code []byte) error {
+func (file *File) addImage(m *Module, target string, code []byte) error {
 	image, err := readImage(target, code)
 	if err != nil {
 		return fmt.Errorf("code for %q: %w", target, err)
 	}
+	file.settle(&image)
 	m.Images = append(m.Images, image)
 	return nil
 }

@@ -29,7 +29,7 @@ func registrations(f *elfFile, modules []Module) []Registration {
 			for _, kernel := range image.Kernels {
 				// An unmangled name may be any word, so clang's stubs decide where they are at hand.
 				if module.Vendor == nvidia || len(stubs) == 0 || strings.HasPrefix(kernel.Name, "_Z") {
-					guesses[withoutUnit(kernel.Name)] = module.Vendor
+					guesses[withoutClangUnit(kernel.Name)] = module.Vendor
 				}
 			}
 		}
@@ -50,7 +50,7 @@ func registrations(f *elfFile, modules []Module) []Registration {
 	references := hostReferences(f)
 	if len(guesses) > 0 || references != nil {
 		eachIdentifier(f, func(name []byte) {
-			if vendor, ok := guesses[withoutUnit(string(name))]; ok {
+			if vendor, ok := guesses[withoutClangUnit(string(name))]; ok {
 				found[Registration{vendor, string(name)}] = true
 			} else if references.match(name) {
 				found[Registration{nvidia, string(name)}] = true
@@ -62,8 +62,8 @@ func registrations(f *elfFile, modules []Module) []Registration {
 	})
 }
 
-// withoutUnit drops the ID of the compilation unit that RDC appends to a static kernel's name.
-func withoutUnit(name string) string {
+// withoutClangUnit drops the ID of the compilation unit that RDC appends to a static kernel's name.
+func withoutClangUnit(name string) string {
 	for _, separator := range []string{".intern.", ".static."} {
 		name, _, _ = strings.Cut(name, separator)
 	}

@@ -3,6 +3,7 @@ package verify
 import (
 	"cmp"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -37,7 +38,7 @@ func (b binary) lostItsImages(vendor gpu.Vendor) bool {
 }
 
 func holdsCode(m *fatbin.Module) bool {
-	return slices.ContainsFunc(m.Images, func(i fatbin.Image) bool {
+	return m.Container == fatbin.Kpack || slices.ContainsFunc(m.Images, func(i fatbin.Image) bool {
 		return m.Vendor == string(gpu.AMD) || i.Opaque || i.HasVariables || len(i.Kernels) > 0
 	})
 }
@@ -47,19 +48,24 @@ func (b binary) serves(vendor gpu.Vendor) bool {
 		slices.ContainsFunc(b.Registered, func(r fatbin.Registration) bool { return r.Vendor == string(vendor) })
 }
 
+// findings are what a check of one file on one device found.
+type findings struct {
+	uses     []Use
+	problems []Problem
+}
+
 // check is the work for one file on one device.
 type check struct {
 	binary
 	device gpu.Device
 	rocm   ROCm
 
-	uses     []Use
-	problems []Problem
+	findings
 	picked   []*fatbin.Image
 	unserved []*fatbin.Module
 }
 
-func runCheck(b binary, device gpu.Device, rocm ROCm) *check {
+func checkBinary(b binary, device gpu.Device, rocm ROCm) findings {
 	c := &check{binary: b, device: device, rocm: rocm}
 	modules := b.modules(device.Vendor)
 	isLinked := slices.ContainsFunc(modules, func(m *fatbin.Module) bool { return m.DeviceLinked })
@@ -82,7 +88,10 @@ func runCheck(b binary, device gpu.Device, rocm ROCm) *check {
 	} else {
 		c.checkKernels(len(modules) > 0, isLinked)
 	}
-	return c
+	if c.uses != nil && dispatchingLibrary.MatchString(filepath.Base(b.name)) {
+		c.problems = nil
+	}
+	return c.findings
 }
 
 // pick returns the image that the runtime would take, if there is one. LTO IR
@@ -92,6 +101,9 @@ func (c *check) pick(m *fatbin.Module, takeLTO bool) (*fatbin.Image, gpu.Kind) {
 	var targets []gpu.Target
 	for i, image := range m.Images {
 		name := image.Target
+		if image.Format == fatbin.SPIRV && m.Container == fatbin.Kpack {
+			continue // the runtime asks an archive for machine code only
+		}
 		if image.Format == fatbin.LTOIR && takeLTO && m.Relocatable {
 			name = strings.Replace(name, "lto_", "compute_", 1)
 		}
@@ -151,6 +163,9 @@ func (c *check) relink(inputs []*fatbin.Module) bool {
 }
 
 func (c *check) complain(text, remedy string) {
+	if supplierOf(c.name) != "" {
+		remedy = c.obtain()
+	}
 	c.problems = appendNew(c.problems, Problem{File: c.name, Text: text, Remedy: remedy})
 }
 
@@ -172,20 +187,35 @@ func (c *check) reportUnserved(total int) {
 	case len(c.unserved) < total:
 		where, only = fmt.Sprintf(" in %d of its %d modules", len(c.unserved), total), "; only "
 	}
-	remedy := c.rebuild()
+	text, remedy := fmt.Sprintf("has no code for %s%s%s%s", wanted, where, only, strings.Join(held, ", ")), c.obtain()
+	if c.Kpack != nil && held == nil {
+		text = fmt.Sprintf("has no code for %s%s: it keeps its code in kpack archives, and none was found that has it", wanted, where)
+	}
 	// A bundle may not hold a processor both with and without a mode.
 	if slices.ContainsFunc(held, func(t string) bool { return strings.HasPrefix(t, wanted.Processor+":") }) {
-		remedy += ", in place of the other modes"
+		if remedy == rebuildFor(wanted.Processor) {
+			remedy += ", in place of the other modes"
+		}
 		flipped := c.device
 		flipped.TargetID = strings.Replace(wanted.String(), "xnack-", "xnack+", 1)
 		if image, _ := (&check{device: flipped}).pick(c.unserved[0], false); image != nil {
 			remedy += ", or run it with HSA_XNACK=1"
 		}
 	}
-	c.complain(fmt.Sprintf("has no code for %s%s%s%s", wanted, where, only, strings.Join(held, ", ")), remedy)
+	c.problems = append(c.problems, Problem{File: c.name, Text: text, Remedy: remedy})
 }
 
 func (c *check) rebuild() string { return rebuildFor(c.device.Target().Processor) }
+
+// obtain says how to come by code for the device.
+func (c *check) obtain() string {
+	arch := c.device.Target().Processor
+	if c.Kpack != nil {
+		archive := strings.Replace(c.Kpack.SearchPaths[len(c.Kpack.SearchPaths)-1], fatbin.KpackArchMark, arch, 1)
+		return fmt.Sprintf("install its package of device code for %s, which brings %s", arch, archive)
+	}
+	return obtainFor(c.name, arch)
+}
 
 func rebuildFor(arch string) string {
 	flag := "--offload-arch=" + arch

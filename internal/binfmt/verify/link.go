@@ -28,7 +28,7 @@ func Linked(path, name string, devices []gpu.Device) (warning string, err error)
 func Alone(file *fatbin.File, name string, devices []gpu.Device) error {
 	var lines []string
 	for _, device := range devices {
-		for _, problem := range runCheck(binary{name, file}, device, ROCm{}).problems {
+		for _, problem := range checkBinary(binary{name, file}, device, ROCm{}).problems {
 			lines = appendNew(lines, "  "+problem.String())
 		}
 	}
@@ -63,4 +63,19 @@ func LinkDevices(selection gpu.Selection, vendor gpu.Vendor) []gpu.Device {
 		}
 	}
 	return devices
+}
+
+// Library checks a shared library that a build has linked to. It returns a warning
+// for each device that it lacks code for, and where its kpack archives were looked for.
+func Library(path string, devices []gpu.Device) (warnings []string, kpack *fatbin.KpackRef) {
+	file, err := fatbin.Open(path)
+	if err != nil {
+		return nil, nil // the linker took it, so it is of a newer format
+	}
+	for _, device := range devices {
+		for _, problem := range checkBinary(binary{path, file}, device, ROCm{}).problems {
+			warnings = appendNew(warnings, "the linked library "+problem.String())
+		}
+	}
+	return warnings, file.Kpack
 }

@@ -2,36 +2,29 @@ package verify
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/hipbuild/hipbuild/gpu"
-	"github.com/hipbuild/hipbuild/internal/binfmt/fatbin"
-	"github.com/hipbuild/hipbuild/internal/binfmt/onefile"
-	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
-	"github.com/hipbuild/hipbuild/internal/sys/sharedlibs"
-)
-
-var (
-	// The runtimes bring their own code, and are often absent where one builds.
-	runtimeLibrary = lazyregexp.New(`^lib(amdhip64|hsa-runtime64|amd_comgr|hiprtc|cuda|cudart|nvrtc|nvidia-[\w-]+)\.so`)
-	// These hold modules for single archs on purpose, and pick among them at run time.
-	dispatchingLibrary = lazyregexp.New(`^lib(cublas|cudnn|cufft|curand|cusolver|cusparse|cutensor|nccl|npp)\w*\.so`)
 )
 
 // File checks the file at path, and the shared libraries that it needs, against every GPU of selection.
 func File(path string, selection gpu.Selection, rocm ROCm) (*Report, error) {
-	report := &Report{Version: reportVersion, File: path, OK: true}
-	programs, err := loadPrograms(path, selection.Vendors())
+	c := newChecker(selection, rocm)
+	programs, err := c.programs(path)
 	if err != nil {
 		return nil, err
 	}
-	for _, s := range subjectsOf(selection) {
-		p := programs[s.devices[0].Vendor]
+	return c.report(path, programs), nil
+}
+
+func (c *checker) report(path string, programs map[gpu.Vendor]*program) *Report {
+	report := &Report{Version: reportVersion, File: path, OK: true}
+	for _, s := range c.subjects {
+		p := programs[s.vendor()]
 		verdict := Verdict{GPU: s.name, OK: true}
 		for _, device := range s.devices {
-			if p.judge(&verdict, device, rocm); !verdict.OK {
+			if p.judge(&verdict, device); !verdict.OK {
 				break
 			}
 		}
@@ -40,7 +33,7 @@ func File(path string, selection gpu.Selection, rocm ROCm) (*Report, error) {
 		}
 		report.Verdicts, report.OK = append(report.Verdicts, verdict), report.OK && verdict.OK
 	}
-	return report, nil
+	return report
 }
 
 // subject is what a verdict is about: a GPU, or all that a portable target stands for.
@@ -48,6 +41,8 @@ type subject struct {
 	name    string
 	devices []gpu.Device
 }
+
+func (s subject) vendor() gpu.Vendor { return s.devices[0].Vendor }
 
 func subjectsOf(selection gpu.Selection) []subject {
 	var subjects []subject
@@ -78,119 +73,44 @@ func coveredBy(target gpu.Target) []gpu.Device {
 	return devices
 }
 
-// program is a file with all that loading it brings in.
-type program struct {
-	binaries []binary // the file itself comes first
-	absent   []Problem
-	warnings []string
+func otherVendor(vendor gpu.Vendor) gpu.Vendor {
+	if vendor == gpu.AMD {
+		return gpu.NVIDIA
+	}
+	return gpu.AMD
 }
 
-// loadPrograms returns what runs for each vendor, which differs only in a one-file program.
-func loadPrograms(path string, vendors []gpu.Vendor) (map[gpu.Vendor]*program, error) {
-	programs := map[gpu.Vendor]*program{}
-	err := fatbin.WithMapped(path, func(data []byte) error {
-		packed, err := onefile.Read(data)
-		for i := 0; i < len(packed) && err == nil; i++ {
-			programs[packed[i].Vendor], err = loadPacked(path, packed[i])
-		}
-		return err
-	})
-	var plain *program
-	for _, vendor := range vendors {
-		if err == nil && programs[vendor] == nil {
-			if plain == nil {
-				plain, err = loadProgram(path, func(path string) string { return path })
-			}
-			programs[vendor] = plain
-		}
-	}
-	return programs, err
+func (p *program) serves(vendor gpu.Vendor) bool {
+	return slices.ContainsFunc(p.binaries, func(o *outcome) bool { return o.serves[vendor] })
 }
 
-// loadPacked unpacks the program, so that libraries are found exactly as at its start.
-func loadPacked(path string, packed onefile.Program) (*program, error) {
-	dir, err := os.MkdirTemp("", "hipbuild-verify-")
-	if err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(dir)
-	resolved, err := filepath.EvalSymlinks(dir)
-	if err != nil {
-		return nil, err
-	}
-	executable, err := packed.Unpack(resolved)
-	if err != nil {
-		return nil, err
-	}
-	return loadProgram(executable, func(file string) string {
-		if inner, ok := strings.CutPrefix(file, resolved+"/"); ok {
-			return packed.Describe(path, inner)
-		}
-		return file
-	})
-}
-
-func loadProgram(path string, describe func(path string) string) (*program, error) {
-	file, err := fatbin.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	p := &program{binaries: []binary{{describe(path), file}}}
-	if !file.Linked() {
-		return p, nil
-	}
-	libraries, err := sharedlibs.Needed(path, sharedlibs.Env{})
-	if err != nil {
-		return nil, err
-	}
-	for _, library := range libraries {
-		switch isRuntime := runtimeLibrary.MatchString(library.Name); {
-		case library.Path == "" && isRuntime:
-			p.warnings = append(p.warnings, fmt.Sprintf("%s is not on this machine; the GPU node must have it", library.Name))
-		case library.Path == "":
-			p.absent = append(p.absent, Problem{
-				File: describe(path), Text: fmt.Sprintf("needs %s, which was not found", library.Name),
-				Remedy: "set LD_LIBRARY_PATH as it will be when the program runs",
-			})
-		case !isRuntime:
-			file, err := fatbin.Open(library.Path)
-			if err != nil {
-				return nil, err
-			}
-			p.binaries = append(p.binaries, binary{describe(library.Path), file})
-		}
-	}
-	return p, nil
-}
-
-func (p *program) judge(verdict *Verdict, device gpu.Device, rocm ROCm) {
-	root, other := p.binaries[0], gpu.AMD
-	if device.Vendor == gpu.AMD {
-		other = gpu.NVIDIA
-	}
-	served := false
-	for i, b := range p.binaries {
-		served = served || b.serves(device.Vendor)
-		c := runCheck(b, device, rocm)
-		for _, use := range c.uses {
+func (p *program) judge(verdict *Verdict, device gpu.Device) {
+	for _, o := range p.binaries {
+		for _, use := range o.on[device].uses {
 			verdict.Uses = appendNew(verdict.Uses, use)
 		}
-		if i == 0 || c.uses == nil || !dispatchingLibrary.MatchString(filepath.Base(b.name)) {
-			verdict.Problems = append(verdict.Problems, c.problems...)
-		}
+		verdict.Problems = append(verdict.Problems, o.on[device].problems...)
 	}
 	verdict.Problems = append(verdict.Problems, p.absent...)
+	root, other := p.binaries[0], otherVendor(device.Vendor)
 	remedy := rebuildFor(device.Target().Processor)
+	if supplierOf(root.name) != "" {
+		remedy = fmt.Sprintf("use %s's counterpart of it", vendorName(device.Vendor))
+	}
 	switch {
-	case root.serves(other) && !root.serves(device.Vendor):
-		text := fmt.Sprintf("holds %s code only", strings.ToUpper(string(other)))
-		verdict.Problems = append(verdict.Problems, Problem{root.name, text, remedy})
-	case !served && p.absent == nil:
-		text := fmt.Sprintf("holds no %s code", strings.ToUpper(string(device.Vendor)))
+	case root.serves[other] && !root.serves[device.Vendor]:
+		verdict.Problems = append(verdict.Problems, Problem{root.name, fmt.Sprintf("holds %s code only", vendorName(other)), remedy})
+	case !p.serves(device.Vendor) && p.absent == nil:
+		text := fmt.Sprintf("holds no %s code", vendorName(device.Vendor))
 		if len(p.binaries) > 1 {
 			text += ", nor do its libraries"
+		}
+		if supplierOf(root.name) != "" {
+			remedy = "check a program that uses it"
 		}
 		verdict.Problems = append(verdict.Problems, Problem{root.name, text, remedy})
 	}
 	verdict.OK = verdict.Problems == nil
 }
+
+func vendorName(vendor gpu.Vendor) string { return strings.ToUpper(string(vendor)) }
