@@ -173,3 +173,24 @@ func TestAMDBuildsOfOneLibraryWithOtherOptionsLinkTogether(t *testing.T) {
 	}
 	p.MustExec("gcc", "both.c", "first/release/amd/lib/libk.a", "second/release/amd/lib/libk.a", "third.o", "fourth.o", "-lamdhip64")
 }
+
+func TestBackEndsWarningsKeepTheirPlaceAndObeyPragmas(t *testing.T) {
+	t.Parallel()
+	p := amdLinkProject(t, "'gfx90a'", leanTarget("k", "static", `"spin.hip"`, ""))
+	const source = `#include "lean.h"
+__global__ void spin(volatile int *p) {
+#pragma clang loop vectorize(enable)
+	while (*p) p[1] = 1;
+}
+`
+	p.Write("spin.hip", source)
+	assert.Regexp(t, `spin.hip:2:\d+: warning: loop not vectorized`, p.Build().Stderr)
+
+	p.Write("spin.hip", "#pragma clang diagnostic ignored \"-Wpass-failed\"\n"+source)
+	silenced := p.Build()
+	assert.NotContains(t, silenced.Stderr, "warning")
+	assert.NotContains(t, whatRan(silenced, "compile", "back-end"), "spin.hip gfx90a", "the pragma changes no code")
+
+	p.Write("spin.hip", "#pragma clang diagnostic error \"-Wpass-failed\"\n"+source)
+	assert.Regexp(t, `spin.hip:3:\d+: error: loop not vectorized`, p.TryBuild().Stderr)
+}

@@ -117,7 +117,7 @@ func (c *compilation) deviceCode(ctx context.Context, pass devicePass) (code, as
 		}
 		// Assembly that names files is read by the back end, in the project's folder.
 		if front.Files[assembledFile].Size <= 0 {
-			if code, done, err := c.optimise(ctx, pass, back, front.Files[irName]); done || err != nil {
+			if code, done, err := c.optimise(ctx, pass, back, front); done || err != nil {
 				return code, assembled, err
 			}
 		}
@@ -130,17 +130,22 @@ func (c *compilation) deviceCode(ctx context.Context, pass devicePass) (code, as
 	return result.Files[pass.parse.output()], result.Files[assembledFile], err
 }
 
-// optimise runs a pass's back end. If that fails, it is not done.
-func (c *compilation) optimise(ctx context.Context, pass devicePass, back job, ir runner.Artifact) (file runner.Artifact, done bool, err error) {
+// optimise runs a pass's back end. If that fails, or has a warning that matters, it is not done.
+func (c *compilation) optimise(ctx context.Context, pass devicePass, back job, front runner.Result) (file runner.Artifact, done bool, err error) {
+	const wordsName = "warnings"
+	ir := front.Files[irName]
 	a := c.backEndAction(pass.arch, "", back, ir)
-	// IR has neither the source's lines nor its diagnostic pragmas, so only the whole pass may fail.
-	a.Optional = true
+	// IR has neither the source's lines nor its diagnostic pragmas, so only the whole pass may fail or warn.
+	a.Optional, a.Stderr, a.Outputs = true, wordsName, append(a.Outputs, wordsName)
 	leftOut, err := c.leaveOutIdleHandler(ctx, pass, a, ir)
 	if err != nil {
 		return file, false, err
 	}
 	result, err := c.r.Run(ctx, a)
-	if file, done = result.Files[pass.parse.output()]; done && leftOut {
+	if file, done = result.Files[pass.parse.output()]; done && result.Files[wordsName].Size > 0 {
+		done, err = c.sourceSilences(ctx, result.Files[wordsName], front)
+	}
+	if done && leftOut {
 		c.note(fullIRFile+pass.arch, ir)
 	}
 	return file, done, err
@@ -183,8 +188,6 @@ func backEnd(j job) (back job, unknown string) {
 			return nil, unknown
 		}
 	}
-	// These warnings would quote bitcode as their source line. As errors they leave the words to the whole pass.
-	back = append(back, "-Werror=attribute-warning", "-Werror=inline-asm")
 	return append(back, "-fcolor-diagnostics", "-o", inWork(j.output()), "-x", "ir", inWork(irName)), ""
 }
 

@@ -1,0 +1,42 @@
+package clang
+
+import (
+	"bytes"
+	"context"
+
+	"github.com/hipbuild/hipbuild/internal/engine/runner"
+	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
+)
+
+var (
+	// loopWarning is about a loop's pragma that could not be followed. From IR it has no place.
+	loopWarning = lazyregexp.New(`(?m)^.*warning: .*\[-Wpass-failed.*\n|^\d+ warnings? generated.*\n`)
+	loopPragma  = lazyregexp.New(`diagnostic\s+(\w+)\s+\\?"-Wpass-failed`)
+)
+
+// sourceSilences reports whether a back end's words are only warnings about loops that the source has a
+// pragma to ignore. Kernel libraries do so for their largest templates, which would else be optimised twice.
+func (c *compilation) sourceSilences(ctx context.Context, words runner.Artifact, front runner.Result) (bool, error) {
+	said, err := c.r.Read(ctx, words)
+	if err != nil || loopWarning.ReplaceAllString(colourCode.ReplaceAllString(string(said), ""), "") != "" {
+		return false, err
+	}
+	sets, err := c.r.Sets(ctx, front)
+	read := []string{c.Source}
+	for _, set := range sets {
+		read = append(read, set.Read...)
+	}
+	ignores := false
+	for _, path := range read {
+		text, _ := c.r.Files().ReadFile(c.r.Abs(path))
+		if !bytes.Contains(text, []byte("-Wpass-failed")) {
+			continue
+		}
+		for _, pragma := range loopPragma.FindAllStringSubmatch(string(text), -1) {
+			if ignores = pragma[1] == "ignored"; !ignores {
+				return false, err
+			}
+		}
+	}
+	return ignores, err
+}
