@@ -1,12 +1,15 @@
 package clang
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
+	"github.com/hipbuild/hipbuild/internal/engine/runner"
+	"github.com/hipbuild/hipbuild/planner"
 )
 
 func TestJobListIsUnquoted(t *testing.T) {
@@ -37,4 +40,57 @@ func TestDeviceCodePastTwoGiBIsRefusedBeforeTheLink(t *testing.T) {
 	err := checkDeviceCodeSize("app", 3<<30)
 	assert.ErrorContains(t, err, "app would hold 3.0 GiB")
 	assert.ErrorContains(t, err, "compress = true")
+}
+
+func TestTheDriversWordsAreKeptAndItsErrorsRefuse(t *testing.T) {
+	answer, err := readAnswer("clang version 19\nclang: warning: unused\n \"ld\"\nclang: note: why\n")
+	require.NoError(t, err)
+	assert.Equal(t, "clang: warning: unused\nclang: note: why\n", answer.words)
+	_, err = readAnswer("clang: error: no\n \"ld\"\n")
+	assert.NotNil(t, cmdline.AsCannotSplit(err))
+}
+
+func TestOnlyFailuresThatMayBeOursAreTriedWhole(t *testing.T) {
+	for words, again := range map[string]bool{
+		"\x1b[1ma.hip:1:2: \x1b[0m\x1b[0;1;31merror: \x1b[0mexpected ';'": false,
+		"ld.lld: error: undefined hidden symbol: f(int)":                  false,
+		"a.o: undefined reference to `_Z1fv'":                             false,
+		"ld.lld: error: undefined hidden symbol: __hip_gpubin_handle_1":   true,
+		"error: unknown argument: '-emit-llvm-uselists'":                  true,
+		"": true,
+	} {
+		assert.Equal(t, again, mightSucceedWhole(&runner.Failure{Record: &runner.Record{Output: words}}), words)
+	}
+}
+
+func TestNamedArchsAreCanonicalAndMayBeTakenBack(t *testing.T) {
+	for line, want := range map[string][]string{
+		"--offload-arch=gfx942,gfx90a:xnack-:sramecc+ --amdgpu-target=gfx908 -Dgfx900": {"gfx908", "gfx90a:sramecc+:xnack-", "gfx942"},
+		"--offload-arch=gfx942,gfx908 --no-offload-arch=gfx908":                        {"gfx942"},
+		"--offload-arch=gfx942 --no-offload-arch=all --offload-arch=gfx908":            {"gfx908"},
+	} {
+		assert.Equal(t, want, namedArchs(cmdline.GCC.Parse(strings.Fields(line))), line)
+	}
+}
+
+func TestAUnitsIDFollowsItsOptionsAndNotItsArchs(t *testing.T) {
+	id := func(flags string) string {
+		return Invocation{Args: strings.Fields("clang " + flags), Unit: "a.o"}.unitID()
+	}
+	assert.NotEqual(t, id("-DREAL=float"), id("-DREAL=double"))
+	assert.NotEqual(t, id("-Ione"), id("-Iother"))
+	assert.Equal(t, id("-O2 --offload-arch=gfx90a"), id("-O2 --offload-arch=gfx90a --offload-arch=gfx942 -Xarch_gfx942 -DMFMA -Wall"))
+	assert.Equal(t, "mine", id("-cuid=mine"))
+}
+
+func TestADeviceLinkInheritsFlagsThatSteerCodeGeneration(t *testing.T) {
+	link := planner.Link{Codegen: planner.Codegen{RDC: true}, DeviceFlags: []planner.DeviceFlags{
+		{All: strings.Fields("-O0 -DA -fpass-plugin=p.so -mllvm -of-the-plugin -mllvm -amdgpu-a")},
+		{All: strings.Fields("-O1 -ffast-math -Xarch_device -mllvm=-b -Xarch_host -mllvm=-c"), ByArch: map[string][]string{"gfx1100": {"-mcumode"}}},
+	}}
+	assert.Equal(t, strings.Fields("-mllvm -amdgpu-a -O1 -mllvm=-b"), spellForLink(false, inheritedFlags(link, "")))
+	assert.Equal(t, strings.Fields("-Xoffload-linker -mllvm=-amdgpu-a -O1 -Xoffload-linker -mllvm=-b"), spellForLink(true, inheritedFlags(link, "")))
+	assert.Equal(t, []string{"-mcumode"}, inheritedFlags(link, "gfx1100").Words())
+	link.RDC = false
+	assert.Empty(t, inheritedFlags(link, ""))
 }
