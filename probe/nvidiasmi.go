@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/hipbuild/hipbuild/gpu"
-	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
 )
 
 func (m machine) addNVIDIA(ctx context.Context, s *Survey) error {
@@ -55,59 +54,16 @@ func (m machine) queryNVIDIA(ctx context.Context, tool string) (Survey, error) {
 		// An old driver lacks the field, and leaves the arch to the catalog.
 		text, err = m.ask(ctx, tool, "--query-gpu=uuid,name", "--format=csv,noheader")
 	}
-	return parseNVIDIASMI(text), err
-}
-
-var (
-	smiName       = lazyregexp.New(`^(NVIDIA|Tesla|GeForce|Quadro|TITAN|GRID|RTX|[A-Z]{1,2}\d{1,4}[A-Z]?\b)`)
-	smiCapability = lazyregexp.New(`^(\d{1,2})\.(\d)$`)
-	smiListRow    = lazyregexp.New(`^GPU \d+: (.+) \(UUID: (\S+)\)`)                   // -L
-	smiDetailRow  = lazyregexp.New(`^Product Name\s*: (.+)`)                           // -q
-	smiTableRow   = lazyregexp.New(`^\|\s+\d+\s+(\S.*?)(?:\.\.\.)?\s+(?:On|Off)\s*\|`) // no arguments
-)
-
-// parseNVIDIASMI reads any of nvidia-smi's listings.
-func parseNVIDIASMI(text string) Survey {
-	var s Survey
+	var all Survey
 	for line := range strings.Lines(text) {
-		found := parseSMILine(strings.TrimSpace(line))
-		if found.Name == "" && found.Arch == "" {
-			continue
-		}
-		var err error
-		if found.Device, err = withCatalog(found.Device); err != nil {
-			s.warnf("a GPU is left out: %v (nvidia-smi --query-gpu=name,compute_cap --format=csv tells it)", err)
-			continue
-		}
-		s.GPUs = append(s.GPUs, found)
-	}
-	return s
-}
-
-func parseSMILine(line string) (found GPU) {
-	if m := smiListRow.FindStringSubmatch(line); m != nil {
-		return GPU{Device: gpu.Device{Name: m[1]}, UUID: m[2]}
-	}
-	for _, row := range []*lazyregexp.Regexp{smiDetailRow, smiTableRow} {
-		if m := row.FindStringSubmatch(line); m != nil {
-			return GPU{Device: gpu.Device{Name: m[1]}}
+		if uuid, rest, ok := strings.Cut(strings.TrimSpace(line), ", "); ok {
+			seen := sighting{vendor: gpu.NVIDIA, uuid: uuid, name: rest}
+			if at := strings.LastIndex(rest, ", "); at >= 0 {
+				seen.name = rest[:at]
+				seen.set("compute_cap", rest[at+2:])
+			}
+			all.add(seen)
 		}
 	}
-	// A CSV file may have any columns and no header, so cells are told by their looks.
-	cells := strings.Split(line, ",")
-	for _, cell := range cells {
-		cell = strings.TrimSpace(cell)
-		switch m := smiCapability.FindStringSubmatch(cell); {
-		case m != nil && found.Arch == "":
-			found.Arch = "sm_" + m[1] + m[2]
-		case strings.HasPrefix(cell, "GPU-"):
-			found.UUID = cell
-		case found.Name == "" && smiName.MatchString(cell):
-			found.Name = cell
-		}
-	}
-	if _, known := gpu.Lookup(found.Name); found.Arch == "" && found.UUID == "" && !known {
-		return GPU{} // prose
-	}
-	return found
+	return all, err
 }

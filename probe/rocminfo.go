@@ -21,7 +21,8 @@ func parseROCmInfo(text string) Survey {
 	var s Survey
 	for _, agent := range agentHeading.Split(text, -1)[1:] {
 		fields := firstFields(agent)
-		if fields["Device Type"] != "GPU" {
+		// An agent that is cut short may lack its type.
+		if fields["Device Type"] != "GPU" && !strings.HasPrefix(fields["Name"], "gfx") {
 			continue
 		}
 		d := gpu.Device{

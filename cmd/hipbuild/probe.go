@@ -26,7 +26,7 @@ func newProbeCommand() *cobra.Command {
 	}
 	flags := command.Flags()
 	flags.BoolVar(&asJSON, "json", false, "print JSON")
-	flags.StringVar(&options.From, "from", "", "read saved output of rocminfo, nvidia-smi, scontrol or probe --json from `FILE` (- is stdin)")
+	flags.StringVar(&options.From, "from", "", "read saved output of rocminfo, amd-smi, rocm-smi, amdgpu-arch, nvidia-smi, scontrol or probe --json from `FILE` (- is stdin)")
 	flags.BoolVar(&options.Slurm, "slurm", false, "list the types of GPU that Slurm's nodes declare")
 	flags.BoolVar(&catalog, "catalog", false, "list the products that can be named")
 	command.MarkFlagsMutuallyExclusive("from", "slurm", "catalog")

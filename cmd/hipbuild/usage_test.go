@@ -28,7 +28,7 @@ func TestWrongCommandLinesSayWhatToTypeInstead(t *testing.T) {
 		"--gpus mi210 build":             "--gpus goes after the name of the command",
 		"run --steps 3":                  "own arguments go after --",
 		"verify":                         "an argument is missing\nUsage: hipbuild verify FILE",
-		"verify a b c":                   `unexpected argument "b"`,
+		"probe a b c":                    `unexpected argument "a"`,
 		"jit get x --code . --gpu mi120": `--gpu: unknown GPU "mi120"`,
 		"clean all":                      `unexpected argument "all"`,
 	} {

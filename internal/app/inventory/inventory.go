@@ -89,24 +89,35 @@ func (o Options) survey(ctx context.Context) (s probe.Survey, err error) {
 		}
 		return s, ctx.Err()
 	}
-	input := o.Stdin
-	if o.From != "-" {
-		file, err := os.Open(o.From)
-		if err != nil {
-			return s, diag.Usage(err)
-		}
-		defer func() { _ = file.Close() }()
-		input = file
-	}
-	const largest = 256 << 20 // far above scontrol's output on the largest cluster
-	data, err := io.ReadAll(io.LimitReader(input, largest))
+	data, err := o.readSaved()
 	if err == nil {
 		s, err = probe.Saved(data)
+	}
+	if cause := new(os.PathError); errors.As(err, &cause) {
+		err = cause.Err
 	}
 	if err != nil {
 		return s, diag.Usage(fmt.Errorf("%s: %w", o.From, err))
 	}
 	return s, nil
+}
+
+func (o Options) readSaved() ([]byte, error) {
+	input := o.Stdin
+	if o.From != "-" {
+		file, err := os.Open(o.From)
+		if err != nil {
+			return nil, err
+		}
+		defer func() { _ = file.Close() }()
+		input = file
+	}
+	const largest = 256 << 20 // far above scontrol's output on the largest cluster
+	data, err := io.ReadAll(io.LimitReader(input, largest+1))
+	if len(data) > largest {
+		err = fmt.Errorf("larger than the limit of %d MiB", largest>>20)
+	}
+	return data, err
 }
 
 func findToolchain(ctx context.Context, view *files.View, project *manifest.Project, vendor gpu.Vendor) (Toolchain, error) {
