@@ -28,7 +28,7 @@ func (l *launcher) leaveToCompiler(ctx context.Context, cause *cmdline.CannotSpl
 		l.progress.Note("hipbuild: not cached: " + cause.Error())
 	}
 	instead = l.fallBack(ctx)
-	if cause.Reason == cmdline.StepFailed { // if the compiler fails too, that was no fault of the split
+	if cause.Reason == cmdline.StepFailed || cause.Reason == cmdline.Rejected { // if the compiler fails too, that was no fault of the split
 		outcome, err := process.Run(ctx, process.Command{Args: instead, Stdout: os.Stdout, Stderr: l.options.Stderr})
 		if err != nil || outcome.ExitCode != 0 {
 			return nil, cmp.Or(err, error(diag.Exit(outcome.ExitCode)))
@@ -37,8 +37,8 @@ func (l *launcher) leaveToCompiler(ctx context.Context, cause *cmdline.CannotSpl
 	}
 	l.cache.Count("uncached: " + string(cause.Reason))
 	_, forGPU := l.line.Find(cmdline.Arch)
-	unexpected := slices.Contains([]cmdline.Reason{cmdline.UnknownJobs, cmdline.UnknownFormat, cmdline.StepFailed}, cause.Reason) ||
-		forGPU && cause.Reason == cmdline.UnmodelledFlag
+	unexpected := slices.Contains([]cmdline.Reason{cmdline.UnknownJobs, cmdline.UnknownFormat, cmdline.StepFailed, cmdline.Rejected}, cause.Reason) ||
+		forGPU && (cause.Reason == cmdline.UnmodelledFlag || cause.Reason == cmdline.UnclearQuoting)
 	if warning := driver.WholeWarning(cause); unexpected && runner.IsNews(ctx, l.cache, warning) {
 		l.progress.Warn(warning)
 	}

@@ -149,7 +149,7 @@ func (d *Driver) compileWithHostCompiler(ctx context.Context, in Invocation) (ru
 // CompileCommand builds a command as typed, and also returns the files that any
 // of its passes read, the source first. The error may be a *cmdline.CannotSplitError.
 func (d *Driver) CompileCommand(ctx context.Context, in Invocation) (object runner.Artifact, read []string, err error) {
-	made, err := trySplit(ctx, func(ctx context.Context) (*parts, error) { return d.compile(ctx, in, true) })
+	made, err := driver.TrySplit(ctx, func(ctx context.Context) (*parts, error) { return d.compile(ctx, in, true) })
 	if err != nil {
 		return object, nil, err
 	}

@@ -143,7 +143,7 @@ func (d *Driver) LinkCommand(ctx context.Context, label runner.Label, args []str
 			l.flags = append(l.flags, arg.Text...)
 		}
 	}
-	file, err = trySplit(ctx, func(ctx context.Context) (runner.Artifact, error) { return l.run(ctx, args, nil) })
+	file, err = driver.TrySplit(ctx, func(ctx context.Context) (runner.Artifact, error) { return l.run(ctx, args, nil) })
 	return file, l.result, err
 }
 

@@ -2,60 +2,17 @@ package clang
 
 import (
 	"context"
-	"errors"
 	"slices"
-	"strings"
 
-	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/driver"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
-	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
 )
 
-// A command runs whole, through the stock driver, if its job list or one of its
-// files is not understood, and also if a step fails that might not fail there.
-
-var (
-	errorInSource = lazyregexp.New(`:\d+:\d+: (fatal )?error: `)
-	// Symbols that start with two underscores may be those by which device code is registered.
-	errorInSymbols = lazyregexp.New(`((undefined|duplicate) (hidden |protected )?symbol: |(undefined reference to|multiple definition of) .)_?[^_]`)
-	colourCode     = lazyregexp.New(`\x1b\[[0-9;]*[mK]`)
-)
-
-// mightSucceedWhole is false where the project is plainly at fault, which spares it the wait for a second failure.
-func mightSucceedWhole(err error) bool {
-	failure := new(runner.Failure)
-	if !errors.As(err, &failure) {
-		return true
-	}
-	words := colourCode.ReplaceAllString(failure.Output, "")
-	return !failure.OutOfMemory && !errorInSource.MatchString(words) && !errorInSymbols.MatchString(words)
-}
-
-// trySplit runs the split form of a command. If the command should run whole instead, the error is a *cmdline.CannotSplitError.
-func trySplit[T any](ctx context.Context, split func(context.Context) (T, error)) (T, error) {
-	made, err := split(runner.WithFallback(ctx, mightSucceedWhole))
-	if abandoned := new(runner.Abandoned); errors.As(err, &abandoned) {
-		lines := strings.Split(colourCode.ReplaceAllString(abandoned.Cause, ""), "\n")
-		first := max(0, slices.IndexFunc(lines, func(line string) bool { return strings.Contains(line, "error") }))
-		return made, cmdline.CannotSplit(cmdline.StepFailed, string(abandoned.Kind)+": "+lines[first])
-	}
-	return made, err
-}
-
-// splitOrWhole makes a file by the first way if it can, and says so if it could not.
 func (d *Driver) splitOrWhole(ctx context.Context, split, whole func(context.Context) (runner.Artifact, error)) (runner.Artifact, error) {
 	if d.stock {
 		return whole(ctx)
 	}
-	file, err := trySplit(ctx, split)
-	if cause := cmdline.AsCannotSplit(err); cause != nil {
-		d.r.Log().Info("running the driver whole", "reason", cause.Error())
-		if file, err = whole(ctx); err == nil {
-			driver.RanWhole(ctx, d.r, cause)
-		}
-	}
-	return file, err
+	return driver.SplitOrWhole(ctx, d.r, split, whole)
 }
 
 const wholeOutput = "out"

@@ -28,8 +28,10 @@ var NVCC = &Table{equalsAlways: true, rows: []row{
 	{Steers, valued, "-ccbin|--compiler-bindir"},
 
 	{DeviceLink | Arch, valued, "-gencode|--generate-code -arch|--gpu-architecture -code|--gpu-code"},
-	{DeviceLink | LinkOnly, valued, "-Xnvlink|--nvlink-options"},
-	{DeviceLink, valued, `-Xptxas|--ptxas-options -maxrregcount|--maxrregcount -split-compile|--split-compile
+	{DeviceLink | Codegen | LinkOnly, valued, "-Xnvlink|--nvlink-options"},
+	// Link-time IR records such flags as -maxrregcount and -use_fast_math, but not these.
+	{DeviceLink | Codegen, valued, "-Xptxas|--ptxas-options"},
+	{DeviceLink, valued, `-maxrregcount|--maxrregcount -split-compile|--split-compile
 		-split-compile-extended|--split-compile-extended -Ofc|--Ofast-compile -compress-mode|--compress-mode -Xfatbin -Xcicc
 		-ftz|--ftz -prec-div|--prec-div -prec-sqrt|--prec-sqrt -fmad|--fmad -rdc|--relocatable-device-code`},
 	{DeviceLink, alone, `-dlto|--dlink-time-opt -lto|--lto -G|--device-debug -lineinfo|--generate-line-info -res-usage|--resource-usage

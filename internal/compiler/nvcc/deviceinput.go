@@ -13,6 +13,7 @@ import (
 
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/binfmt/fatbin"
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 )
 
@@ -50,6 +51,7 @@ type deviceInput struct {
 	file    runner.Artifact
 	archive bool
 	modules []module // nil in a dry run
+	unread  error    // why it could not be taken apart; only nvcc itself can then link it
 }
 
 // readDeviceInput returns nil for a file that a device link has no use for.
@@ -60,16 +62,13 @@ func (s *Splitter) readDeviceInput(ctx context.Context, name string, file runner
 	} else if err != nil {
 		return nil, err
 	}
-	in, err := s.parseDeviceInput(ctx, name, file, data)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", shownName(name), err)
-	}
-	return in, nil
+	return s.parseDeviceInput(ctx, name, file, data), nil
 }
 
 // parseDeviceInput keeps no reference to data.
-func (s *Splitter) parseDeviceInput(ctx context.Context, name string, file runner.Artifact, data []byte) (in *deviceInput, err error) {
-	in = &deviceInput{name: name, file: file}
+func (s *Splitter) parseDeviceInput(ctx context.Context, name string, file runner.Artifact, data []byte) *deviceInput {
+	var err error
+	in := &deviceInput{name: name, file: file}
 	members := []fatbin.Member{{Name: filepath.Base(name), Data: data}}
 	if in.archive = fatbin.IsArchive(data); in.archive {
 		members, err = fatbin.ArchiveMembers(data, func(member string) ([]byte, error) {
@@ -86,10 +85,12 @@ func (s *Splitter) parseDeviceInput(ctx context.Context, name string, file runne
 			in.modules = append(in.modules, *m)
 		}
 	}
-	if err != nil || in.modules == nil {
-		return nil, err
+	if err != nil {
+		in.modules, in.unread = nil, cmdline.CannotSplit(cmdline.UnknownFormat, fmt.Sprintf("%s: %v", shownName(name), err))
+	} else if in.modules == nil {
+		return nil
 	}
-	return in, nil
+	return in
 }
 
 func readModule(member fatbin.Member) (*module, error) {
@@ -218,6 +219,7 @@ func usable(images []fatbin.PackedImage, arch string) (plain, lto bool) {
 // It also tells whether they hold link-time IR, and whether some hold nothing else.
 func checkArchs(inputs []*deviceInput, archs []string) (hasLTO, needsLTO bool, err error) {
 	for _, in := range inputs {
+		hasLTO = hasLTO || in.unread != nil
 		for _, m := range in.modules {
 			for _, images := range m.fatbins {
 				for _, arch := range archs {

@@ -57,6 +57,9 @@ func (s *Splitter) linkDevice(ctx context.Context, p *pipeline, st *step, args [
 			return nil, err
 		}
 		for _, in := range inputs {
+			if in.unread != nil {
+				return nil, in.unread
+			}
 			input := runner.Input{Name: placeOf(len(a.Inputs), in.name), File: in.file}
 			if in.modules != nil {
 				input.File = s.r.Bytes(in.view(st.arch, slices.Contains(args, "-dlto"))).After(in.file)
@@ -118,9 +121,9 @@ func (s *Splitter) importDeviceInputs(ctx context.Context, path string) ([]*devi
 	}
 	// Prebuilt libraries can be huge, and mostly hold nothing for a device link.
 	var in *deviceInput
-	err = fatbin.WithMapped(s.r.Abs(path), func(data []byte) (err error) {
-		in, err = s.parseDeviceInput(ctx, path, file, data)
-		return err
+	err = fatbin.WithMapped(s.r.Abs(path), func(data []byte) error {
+		in = s.parseDeviceInput(ctx, path, file, data)
+		return nil
 	})
 	if in == nil {
 		return nil, err

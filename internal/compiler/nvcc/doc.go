@@ -37,6 +37,6 @@
 //
 // # When a command is not split
 //
-// A *cmdline.CannotSplitError says why. Driver then runs nvcc whole, uncached, and logs the reason.
+// A *cmdline.CannotSplitError says why. Driver then runs nvcc whole, uncached, and says why.
 // Differences between CUDA releases are in quirks.go. 12.9 and 13.0 are tested.
 package nvcc

@@ -135,7 +135,7 @@ func (d *Driver) CodeObject(ctx context.Context, name string, sources []planner.
 		return runner.Artifact{}, err
 	}
 	l := driver.Link{Link: planner.Link{Codegen: sources[0].Codegen, Target: label.Target, Name: name}}
-	l.Archs, l.Compress = []string{arch}, false
+	l.Archs, l.Compress, l.DeviceFlags = []string{arch}, false, []planner.DeviceFlags{{All: sources[0].Flags}}
 	return d.linkDeviceCode(ctx, l, code, "-cubin")
 }
 

@@ -2,6 +2,7 @@ package nvcc
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -164,9 +165,16 @@ func (d *Driver) gpuCommand(c planner.Compile, mode []string, output string) []s
 		command = append(command, forward("-Xcompiler", flag))
 	}
 	if has(d.tc, hasRandomSeed) {
-		command = append(command, "--frandom-seed="+seedOf(c.Unit))
+		command = append(command, "--frandom-seed="+seedOf(unitOf(c)))
 	}
 	return append(command, forward("-Xcudafe", sourcePathFlag+shownName(c.Source)), c.Source, "-o", output)
+}
+
+// unitOf tells apart two builds of one source that may meet in one program. Flags for
+// device code alone stay out, so that changing one runs no step for the host.
+func unitOf(c planner.Compile) string {
+	flags := cmdline.NVCC.Parse(c.Flags).Without(cmdline.DeviceLink).Words()
+	return fmt.Sprintf("%q", [][]string{{c.Unit, c.Opt, c.Std}, c.Defines, c.Includes, c.SystemIncludes, c.HostFlags, flags})
 }
 
 var (

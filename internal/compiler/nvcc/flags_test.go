@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
+	"github.com/hipbuild/hipbuild/planner"
 )
 
 func TestTheNewestArchGetsPTX(t *testing.T) {
@@ -56,4 +57,12 @@ func TestAnUnknownStepIsRefused(t *testing.T) {
 		_, err := parseJobList(text)
 		assert.ErrorContains(t, err, string(cmdline.UnknownJobs), text)
 	}
+}
+
+func TestABuildWithOtherOptionsIsAnotherUnit(t *testing.T) {
+	unit := func(s planner.Settings) string { return unitOf(planner.Compile{Settings: &s, Unit: "k"}) }
+	plain := unit(planner.Settings{})
+	assert.NotEqual(t, plain, unit(planner.Settings{Defines: []string{"REAL=float"}}))
+	assert.NotEqual(t, plain, unit(planner.Settings{Flags: []string{"-DREAL=float"}}))
+	assert.Equal(t, plain, unit(planner.Settings{Codegen: planner.Codegen{Archs: []string{"sm_90"}}, Flags: []string{"-Xptxas", "-O1"}}))
 }

@@ -120,11 +120,11 @@ func (s *Splitter) query(ctx context.Context, label runner.Label, inv *invocatio
 	if err != nil {
 		return nil, err
 	}
-	for _, remark := range jobs.remarks {
-		s.r.Warn(remark)
-	}
 	if err := s.resolve(ctx, jobs); err != nil {
 		return nil, err
+	}
+	if words := strings.Join(jobs.remarks, "\n"); words != "" {
+		s.r.Say(ctx, label.With(runner.Query, "", seedOf(words)), words+"\n")
 	}
 	jobs.embedAfterwards()
 	return jobs, nil

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
+	"github.com/hipbuild/hipbuild/internal/compiler/driver"
 	"github.com/hipbuild/hipbuild/internal/compiler/hostcc"
 	"github.com/hipbuild/hipbuild/internal/compiler/preamble"
 	"github.com/hipbuild/hipbuild/internal/compiler/toolchain"
@@ -61,7 +62,9 @@ func (s *Splitter) Build(ctx context.Context, program string, line cmdline.Line)
 	if err != nil {
 		return Output{}, err
 	}
-	result, err := s.run(ctx, &pipeline{label: label, inv: inv, jobs: jobs, reproduce: append([]string{program}, line.Words()...)})
+	result, err := driver.TrySplit(ctx, func(ctx context.Context) (runner.Result, error) {
+		return s.run(ctx, &pipeline{label: label, inv: inv, jobs: jobs, reproduce: append([]string{program}, line.Words()...)})
+	})
 	if err != nil {
 		return Output{}, err
 	}

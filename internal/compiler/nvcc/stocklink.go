@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/hostcc"
 	"github.com/hipbuild/hipbuild/planner"
 )
@@ -66,7 +67,14 @@ func (d *Driver) linkStart(ctx context.Context, l planner.Link) ([]string, error
 
 // deviceLinkCommand lacks its inputs and output.
 func (d *Driver) deviceLinkCommand(l planner.Link, lto bool, mode ...string) []string {
-	flags, _ := splitLinkFlags(l.Flags)
+	var fromCompiles cmdline.Line
+	for _, target := range l.DeviceFlags {
+		for _, arg := range cmdline.NVCC.Parse(target.All).With(cmdline.Codegen) {
+			// Of two that conflict the later counts, so one that is repeated moves to the end.
+			fromCompiles = append(slices.DeleteFunc(fromCompiles, func(other cmdline.Arg) bool { return other.Name == arg.Name && other.Value == arg.Value }), arg)
+		}
+	}
+	flags, _ := splitLinkFlags(append(fromCompiles.Words(), l.Flags...))
 	if lto {
 		flags = append(flags, "-dlto")
 	}

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
+	"github.com/hipbuild/hipbuild/internal/compiler/driver"
 	"github.com/hipbuild/hipbuild/internal/compiler/hostcc"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 )
@@ -15,16 +15,17 @@ import (
 // build runs a command line of the upper layer, split unless that is refused or
 // stock is set. p holds all but the parsed command and its jobs.
 func (d *Driver) build(ctx context.Context, p *pipeline, command func(output string) []string) (runner.Artifact, error) {
-	if !d.stock {
-		result, err := d.split(ctx, p, command(resultName))
-		cause := cmdline.AsCannotSplit(err)
-		if cause == nil {
-			return result.Files[resultName], err
-		}
-		d.r.Log().Info("running nvcc whole and uncached", "subject", p.label.Subject, "reason", cause.Error())
+	whole := func(ctx context.Context) (runner.Artifact, error) {
 		p.jobs = nil
+		return d.runForResult(ctx, d.whole(p, command(runner.Work+"/"+resultName)))
 	}
-	return d.runForResult(ctx, d.whole(p, command(runner.Work+"/"+resultName)))
+	if d.stock {
+		return whole(ctx)
+	}
+	return driver.SplitOrWhole(ctx, d.r, func(ctx context.Context) (runner.Artifact, error) {
+		result, err := d.split(ctx, p, command(resultName))
+		return result.Files[resultName], err
+	}, whole)
 }
 
 func (d *Driver) split(ctx context.Context, p *pipeline, command []string) (runner.Result, error) {
