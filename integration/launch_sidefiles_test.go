@@ -57,3 +57,21 @@ func TestLaunchCachesAProjectsPrecompiledHeaderForGCC(t *testing.T) {
 	build()
 	assert.Contains(t, build(), "compile a.cpp", "the clock is read through the precompiled header")
 }
+
+func TestLaunchCachesWhatNVCCsHostCompilerWritesBesideAnObject(t *testing.T) {
+	t.Parallel()
+	p := testenv.FromMap(t, map[string]string{"a.cu": "__global__ void k() {}\nint main() { return 0; }\n"})
+	tc := testenv.NVIDIA(t, 12)
+	compile := launchLine([]string{tc.Compiler}, "-arch=sm_80 -forward-unknown-to-host-compiler -g -Xcompiler -gsplit-dwarf --coverage -c a.cu -o a.cu.o")
+	assert.Contains(t, launched(p, compile...), "back-end a.cu (sm_80)")
+	for _, name := range []string{"a.cu.o", "a.cu.dwo", "a.cu.gcno"} {
+		assert.NotEmpty(t, p.Read(name))
+		p.Remove(name)
+	}
+	assert.Empty(t, launched(p, compile...))
+	assert.Contains(t, p.MustExec("readelf", "--debug-dump=info", "a.cu.o").Stdout, "a.cu.dwo")
+	assert.FileExists(t, p.Path("a.cu.dwo"))
+	p.MustExec("g++", "--coverage", "a.cu.o", "-L"+tc.LibDir, "-lcudart_static", "-o", "app")
+	p.MustExec("./app")
+	assert.Regexp(t, `1:\s+2:int main`, p.MustExec("gcov", "--stdout", "a.cu.o").Stdout)
+}

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
-	"github.com/hipbuild/hipbuild/internal/compiler/hostcc"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 )
 
@@ -46,17 +45,6 @@ func checkOutput(path string) error {
 		return cmdline.CannotSplit(cmdline.OddOutput, path)
 	}
 	return nil
-}
-
-// sideFilesIn picks from an action's files those that belong beside output.
-func (l *launcher) sideFilesIn(made map[string]runner.Artifact, output string) map[string]runner.Artifact {
-	byPath := map[string]runner.Artifact{}
-	for _, path := range l.command.line.SideFiles(output) {
-		if file, found := made[hostcc.SideFile(path)]; found {
-			byPath[path] = file
-		}
-	}
-	return byPath
 }
 
 // deliver puts each depfile first: an object must never be newer than its list of headers.

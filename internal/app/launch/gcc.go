@@ -96,7 +96,7 @@ func (g *gccCompiler) run(ctx context.Context, a *runner.Action, name string, p 
 	if err != nil {
 		return product{}, err
 	}
-	p.sideFiles = g.sideFilesIn(result.Files, p.path)
+	p.sideFiles = hostcc.SideFilesIn(result.Files, g.command.line, p.path)
 	if p.file = result.Files[name]; p.depfile.wanted || p.depfile.ofLink {
 		p.read, err = readBy(ctx, g.r, result)
 	}

@@ -56,7 +56,7 @@ func (n *nvccCompiler) compile(ctx context.Context, c *command, src source, outp
 		words = append(words, "-MD")
 	}
 	out, err := n.splitter.Build(ctx, c.program, append(n.compileLine(c, src), cmdline.NVCC.Parse(words)...))
-	p.file, p.read = out.File, out.Headers
+	p.file, p.read, p.sideFiles = out.File, out.Headers, out.SideFiles
 	return p, err
 }
 

@@ -86,7 +86,7 @@ func (h *Host) KeepSideFiles(a *runner.Action, output, name string) {
 
 // AtRealPath makes a Compile action cacheable whose flags are cmdline.NamesOutput. Its one command
 // must name output, a file in its private folder; the compiler writes to path instead. What lands
-// beside that becomes an output too, named SideFile and empty if it was not written.
+// beside that becomes an output too, which is empty if it was not written.
 func (h *Host) AtRealPath(a *runner.Action, output, path string) {
 	line := cmdline.GCC.Parse(a.Commands[0][1:])
 	sides := line.SideFiles(path)
@@ -94,11 +94,11 @@ func (h *Host) AtRealPath(a *runner.Action, output, path string) {
 	a.Uncached, a.Local, a.Writes = false, true, append(sides, path)
 	a.Salt = append(a.Salt, "at its real path in "+h.r.Root()) // an instrumented program writes there
 	for _, side := range sides {
-		a.Outputs = append(a.Outputs, SideFile(side))
+		a.Outputs = append(a.Outputs, sideFile(side))
 	}
 	a.Func = func(_ context.Context, work string) error {
 		for _, written := range a.Writes {
-			name := map[bool]string{false: SideFile(written), true: output}[written == path]
+			name := map[bool]string{false: sideFile(written), true: output}[written == path]
 			data, err := os.ReadFile(h.r.Abs(written))
 			if err != nil && (written == path || !errors.Is(err, os.ErrNotExist)) {
 				return err
@@ -111,8 +111,18 @@ func (h *Host) AtRealPath(a *runner.Action, output, path string) {
 	}
 }
 
-// SideFile is what AtRealPath calls the output for a path.
-func SideFile(path string) string { return "side" + filepath.Ext(path) }
+func sideFile(path string) string { return "side" + filepath.Ext(path) }
+
+// SideFilesIn picks from the files of AtRealPath's action those that belong beside output, by path.
+func SideFilesIn(made map[string]runner.Artifact, line cmdline.Line, output string) map[string]runner.Artifact {
+	byPath := map[string]runner.Artifact{}
+	for _, path := range line.SideFiles(output) {
+		if file, found := made[sideFile(path)]; found {
+			byPath[path] = file
+		}
+	}
+	return byPath
+}
 
 // Consulted reads the depfile of a command, in its action's private folder.
 func (h *Host) Consulted(work, depfile string, command []string, c *Compiler) (runner.Consulted, error) {

@@ -28,7 +28,7 @@ func (jobs *jobList) embedAfterwards() {
 	last := len(jobs.steps) - 1
 	host := jobs.steps[last]
 	at := slices.IndexFunc(host.inputs, func(input stepInput) bool { return jobs.steps[input.from].tool == fatbinary })
-	if at < 0 || !jobs.has(cudafe) || host.tool != hostCompile || cmdline.GCC.Parse(host.args).DebugInfo() ||
+	if at < 0 || !jobs.has(cudafe) || host.tool != hostCompile || jobs.namesOutput() != nil || cmdline.GCC.Parse(host.args).DebugInfo() ||
 		slices.ContainsFunc(host.args, func(arg string) bool { return strings.HasPrefix(arg, "-flto") }) {
 		return
 	}

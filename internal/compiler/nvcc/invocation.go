@@ -32,7 +32,7 @@ func (s *Splitter) expand(command []string) (cmdline.Line, error) {
 }
 
 func (s *Splitter) newInvocation(program string, line cmdline.Line) (*invocation, error) {
-	if err := line.Refuse(cmdline.Uncacheable | cmdline.NoObject | cmdline.Question); err != nil {
+	if err := line.Without(cmdline.NamesOutput).Refuse(cmdline.Uncacheable | cmdline.NoObject | cmdline.Question); err != nil {
 		return nil, err
 	}
 	inv := &invocation{

@@ -126,7 +126,11 @@ func newStep(args []string) (*step, error) {
 	default:
 		st.tool = hostLink
 	}
-	return st, cmdline.GCC.Parse(args[1:]).Refuse(cmdline.Uncacheable | cmdline.Unsplittable)
+	line := cmdline.GCC.Parse(args[1:])
+	if st.tool == preprocess { // which writes none of those files
+		st.args = append(args[:1:1], line.Without(cmdline.NamesOutput).Words()...)
+	}
+	return st, line.Cacheable()
 }
 
 // valueOf returns the last value of an option, given after "=" or as the next argument.
@@ -227,6 +231,16 @@ func (jobs *jobList) lastDevicePass() int {
 
 func (jobs *jobList) isRelocatable() bool {
 	return slices.ContainsFunc(jobs.steps, func(st *step) bool { return slices.Contains(st.args, "--device-c") })
+}
+
+// namesOutput holds the host compiler's flags that name files after the output.
+func (jobs *jobList) namesOutput() (flags cmdline.Line) {
+	for _, st := range jobs.steps {
+		if st.tool.isHostCompiler() {
+			flags = append(flags, cmdline.GCC.Parse(st.args[1:]).With(cmdline.NamesOutput)...)
+		}
+	}
+	return flags
 }
 
 func (jobs *jobList) stepsOf(t tool) []*step {

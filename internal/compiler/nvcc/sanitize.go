@@ -17,7 +17,7 @@ import (
 func (s *Splitter) compileSanitized(ctx context.Context, p *pipeline, st *step, args []string, inputs []runner.Input) (*runner.Action, error) {
 	const name = "host.ii"
 	label, line := p.labelOf(st), cmdline.GCC.Parse(args[1:])
-	first := slices.Concat(args[:1], line.Without(cmdline.CompileOnly|cmdline.Output).Words(), []string{"-E", "-o", runner.Work + "/" + name})
+	first := slices.Concat(args[:1], line.Without(cmdline.CompileOnly|cmdline.Output|cmdline.NamesOutput).Words(), []string{"-E", "-o", runner.Work + "/" + name})
 	a, err := s.host.Compile(ctx, label.With(runner.Preprocess, "", label.Step), first)
 	if err != nil {
 		return nil, err

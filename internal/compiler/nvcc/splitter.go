@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -39,8 +40,9 @@ func NewSplitter(r *runner.Runner, tc *toolchain.NVIDIA) *Splitter {
 // Output is what a command line makes. Nothing of it is on disk yet.
 type Output struct {
 	File        runner.Artifact
-	LinkedArchs []string // of a program or a shared library
-	Headers     []string // with -MD: the source and what any pass included; they may start with a mark
+	SideFiles   map[string]runner.Artifact // by path: what flags such as --coverage write beside File
+	LinkedArchs []string                   // of a program or a shared library
+	Headers     []string                   // with -MD: the source and what any pass included; they may start with a mark
 }
 
 // Build runs a command line that compiles one source, links device code, or
@@ -59,6 +61,9 @@ func (s *Splitter) Build(ctx context.Context, program string, line cmdline.Line)
 		label = runner.Label{Kind: runner.Link, Vendor: vendor, Subject: inv.output}
 	}
 	jobs, err := s.jobs(ctx, label, inv)
+	if err == nil && inv.source == "" {
+		err = jobs.namesOutput().Refuse(cmdline.NamesOutput)
+	}
 	if err != nil {
 		return Output{}, err
 	}
@@ -68,7 +73,7 @@ func (s *Splitter) Build(ctx context.Context, program string, line cmdline.Line)
 	if err != nil {
 		return Output{}, err
 	}
-	output := Output{File: result.Files[resultName]}
+	output := Output{File: result.Files[resultName], SideFiles: hostcc.SideFilesIn(result.Files, jobs.namesOutput(), inv.output)}
 	for _, st := range jobs.steps {
 		if st.tool == nvlink && jobs.has(hostLink) {
 			output.LinkedArchs = append(output.LinkedArchs, st.arch)
@@ -138,6 +143,9 @@ func (s *Splitter) run(ctx context.Context, p *pipeline) (runner.Result, error) 
 	if strings.HasPrefix(p.inv.source, "@") || p.jobs.hasDeviceDebugInfo() {
 		key = append(key, s.foldersShown(p)...)
 	}
+	if p.jobs.namesOutput() != nil {
+		key = append(key, s.r.Root(), p.inv.output)
+	}
 	return s.r.Group(ctx, p.label, key, nil, func(ctx context.Context) (map[string]runner.Artifact, error) {
 		return s.runSteps(ctx, p)
 	})
@@ -184,6 +192,9 @@ func (s *Splitter) runSteps(ctx context.Context, p *pipeline) (map[string]runner
 		result, _ := results[i]()
 		if slices.Contains(st.outputs, resultName) {
 			made[resultName] = result.Files[resultName]
+			if st.tool == hostCompile && p.jobs.namesOutput() != nil {
+				maps.Copy(made, result.Files)
+			}
 		}
 		if st.tool == preprocess || len(steps) == 1 {
 			passes = append(passes, result)

@@ -91,12 +91,12 @@ func TestTypedCommandsGiveWhatNVCCGives(t *testing.T) {
 	assert.ErrorContains(t, err, "has no device code for sm_75")
 
 	for line, reason := range map[string]string{
-		"-c f.cu k.cu":                  "not one source",
-		"f.cu -o program":               "not one source",
-		"-E f.cu":                       "unmodelled option",
-		"-c f.cu -Xcompiler --coverage": "unmodelled option",
-		"-c f.cu -DA=$HOME":             "unclear quoting",
-		"-c f.cu --no-such-option":      "rejected by the compiler",
+		"-c f.cu k.cu":                   "not one source",
+		"f.cu -o program":                "not one source",
+		"-E f.cu":                        "unmodelled option",
+		"-c f.cu -Xcompiler -save-temps": "unmodelled option",
+		"-c f.cu -DA=$HOME":              "unclear quoting",
+		"-c f.cu --no-such-option":       "rejected by the compiler",
 	} {
 		_, err := split(t, ours, line)
 		var refusal *cmdline.CannotSplitError

@@ -119,6 +119,9 @@ func (s *Splitter) action(ctx context.Context, p *pipeline, st *step, inputs []r
 		return nil, err
 	}
 	a.Env, a.Reads = append(a.Env, p.jobs.env...), append(a.Reads, st.reads...)
+	if st.tool == hostCompile && p.jobs.namesOutput() != nil {
+		s.host.AtRealPath(a, resultName, p.inv.output)
+	}
 	_, a.Weight = st.tool.kind()
 	a.Inputs, a.Outputs, a.Reproduce = append(a.Inputs, inputs...), append(a.Outputs, st.outputs...), p.reproduce
 	if st.tool == cudafe || st.tool == cicc {

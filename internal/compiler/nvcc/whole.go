@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/driver"
 	"github.com/hipbuild/hipbuild/internal/compiler/hostcc"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
@@ -35,6 +36,9 @@ func (d *Driver) split(ctx context.Context, p *pipeline, command []string) (runn
 	}
 	if err == nil {
 		p.jobs, err = d.jobs(ctx, p.label, p.inv)
+	}
+	if err == nil { // the output has no real path yet
+		err = p.jobs.namesOutput().Refuse(cmdline.NamesOutput)
 	}
 	if err != nil {
 		return runner.Result{}, err
