@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 
+	"github.com/hipbuild/hipbuild/internal/compiler/driver"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
 )
@@ -18,7 +19,7 @@ var (
 // pragma to ignore. Kernel libraries do so for their largest templates, which would else be optimised twice.
 func (c *compilation) sourceSilences(ctx context.Context, words runner.Artifact, front runner.Result) (bool, error) {
 	said, err := c.r.Read(ctx, words)
-	if err != nil || loopWarning.ReplaceAllString(colourCode.ReplaceAllString(string(said), ""), "") != "" {
+	if err != nil || loopWarning.ReplaceAllString(driver.WithoutColour(string(said)), "") != "" {
 		return false, err
 	}
 	sets, err := c.r.Sets(ctx, front)
