@@ -18,7 +18,7 @@ import (
 // safe for concurrent use.
 //
 // A dependency file lists what was found, and not where the search passed
-// first. The tracker probes every name under every folder, whatever their
+// first. The tracker looks for every name under every folder, whatever their
 // order: that can cost a needless miss, where a model of the order could go stale.
 type Tracker struct {
 	runner *runner.Runner
@@ -138,7 +138,7 @@ func (t *Tracker) Shadow(read, searchDirs, others []string) string {
 	return ""
 }
 
-// sharedSet spares each source the thousands of probes for the toolchain's headers.
+// sharedSet spares each source the thousands of searches for the toolchain's headers.
 func (t *Tracker) sharedSet(s search, system []file) runner.SetID {
 	fields := append([]string{strconv.FormatBool(s.byMacro), strconv.Itoa(len(s.dirs))}, s.dirs...)
 	for _, f := range system {
@@ -199,10 +199,10 @@ func (s search) names(loaded []file) map[string]bool {
 }
 
 func (s search) setOf(loaded []file) runner.Set {
-	probed := map[string]bool{}
+	searched := map[string]bool{}
 	for name := range s.names(loaded) {
 		for _, dir := range s.dirs {
-			probed[Join(dir, name)] = true
+			searched[Join(dir, name)] = true
 		}
 	}
 	var set runner.Set
@@ -212,13 +212,13 @@ func (s search) setOf(loaded []file) runner.Set {
 		}
 		for _, header := range s.headersOf(f) {
 			if header.Quoted {
-				probed[Join(DirOf(f.path), header.Name)] = true
+				searched[Join(DirOf(f.path), header.Name)] = true
 			}
 		}
 	}
 	for _, path := range set.Read {
-		delete(probed, path)
+		delete(searched, path)
 	}
-	set.Searched = slices.Collect(maps.Keys(probed))
+	set.Searched = slices.Collect(maps.Keys(searched))
 	return set
 }

@@ -100,12 +100,12 @@ func (s *Splitter) libnvvm(dir string) (paths []string) {
 
 // findLibrary returns the first of names in the first folder that has one, or "".
 func (s *Splitter) findLibrary(ctx context.Context, dirs []string, names ...string) string {
-	var probed runner.Set
-	defer func() { runner.Depend(ctx, probed) }()
+	var searched runner.Set
+	defer func() { runner.Depend(ctx, searched) }()
 	for _, dir := range dirs {
 		for _, name := range names {
 			path := dir + "/" + name
-			if probed.Searched = append(probed.Searched, path); s.r.Files().Exists(s.r.Abs(path)) {
+			if searched.Searched = append(searched.Searched, path); s.r.Files().Exists(s.r.Abs(path)) {
 				return path
 			}
 		}
