@@ -171,7 +171,8 @@ int main() {}
 	assert.Contains(t, launched(p, compile...), "back-end main.cu (sm_90)")
 	assert.Empty(t, launched(p, compile...))
 	assert.Equal(t, []string{"main.cu", "hopper.h"}, launchDepfile(t, p, "main.d"))
-	assert.NotContains(t, launched(p, launchLine(nvcc, "main.o -o app")...), "not cached")
+	assert.NotContains(t, launched(p, launchLine(nvcc, "main.o -o app -Xlinker --dependency-file=link.d")...), "not cached")
+	assert.Contains(t, strings.Join(launchDepfile(t, p, "link.d"), " "), "libcudart_static.a")
 	p.MustExec(nvcc[0], launchLine(nvcc[1:], "-c main.cu -o stock.o")...)
 	assert.Equal(t, testenv.MachineCode(t, p.Path("stock.o"))["sm_90"], testenv.MachineCode(t, p.Path("app"))["sm_90"])
 

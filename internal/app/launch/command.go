@@ -64,7 +64,7 @@ func newCommand(table *cmdline.Table, program string, line cmdline.Line) (*comma
 			c.colour = !strings.Contains(arg.Name, "no-") && arg.Value != "=never" && arg.Value != "=auto"
 		case arg.Is(cmdline.Depfile):
 			c.depfile.take(arg)
-		case table == cmdline.GCC && c.depfile.takeFromLinker(arg):
+		case c.depfile.takeFromLinker(arg):
 		case c.depfile.alone && (arg.Name == "-M" || arg.Name == "-MM"):
 		case arg.Is(cmdline.NoObject):
 			return nil, cmdline.CannotSplit(cmdline.MakesNoObject, arg.Text[0])

@@ -62,8 +62,15 @@ func (n *nvccCompiler) compile(ctx context.Context, c *command, src source, outp
 
 func (n *nvccCompiler) link(ctx context.Context, c *command, objects []string) (product, error) {
 	p := c.linkProduct()
-	out, err := n.splitter.Build(ctx, c.program, n.with(c.linkLine(objects), "-o", p.path))
-	p.file, p.vendor = out.File, gpu.NVIDIA
+	if p.depfile.ofLink && c.line.Has("-dlink") { // no linker runs, so nvcc writes none
+		p.depfile = depfile{}
+	}
+	words := []string{"-o", p.path}
+	if p.depfile.ofLink {
+		words = append(words, "-MD")
+	}
+	out, err := n.splitter.Build(ctx, c.program, n.with(c.linkLine(objects), words...))
+	p.file, p.vendor, p.read = out.File, gpu.NVIDIA, out.Headers
 	if _, named := c.line.Find(cmdline.Arch); named { // nvcc's default says nothing of the objects
 		p.archs = out.LinkedArchs
 	}

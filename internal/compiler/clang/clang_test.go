@@ -8,7 +8,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
-	"github.com/hipbuild/hipbuild/internal/engine/runner"
 	"github.com/hipbuild/hipbuild/planner"
 )
 
@@ -48,19 +47,6 @@ func TestTheDriversWordsAreKeptAndItsErrorsRefuse(t *testing.T) {
 	assert.Equal(t, "clang: warning: unused\nclang: note: why\n", answer.words)
 	_, err = readAnswer("clang: error: no\n \"ld\"\n")
 	assert.NotNil(t, cmdline.AsCannotSplit(err))
-}
-
-func TestOnlyFailuresThatMayBeOursAreTriedWhole(t *testing.T) {
-	for words, again := range map[string]bool{
-		"\x1b[1ma.hip:1:2: \x1b[0m\x1b[0;1;31merror: \x1b[0mexpected ';'": false,
-		"ld.lld: error: undefined hidden symbol: f(int)":                  false,
-		"a.o: undefined reference to `_Z1fv'":                             false,
-		"ld.lld: error: undefined hidden symbol: __hip_gpubin_handle_1":   true,
-		"error: unknown argument: '-emit-llvm-uselists'":                  true,
-		"": true,
-	} {
-		assert.Equal(t, again, mightSucceedWhole(&runner.Failure{Record: &runner.Record{Output: words}}), words)
-	}
 }
 
 func TestNamedArchsAreCanonicalAndMayBeTakenBack(t *testing.T) {

@@ -42,7 +42,7 @@ type Output struct {
 	File        runner.Artifact
 	SideFiles   map[string]runner.Artifact // by path: what flags such as --coverage write beside File
 	LinkedArchs []string                   // of a program or a shared library
-	Headers     []string                   // with -MD: the source and what any pass included; they may start with a mark
+	Headers     []string                   // with -MD: what any pass included, or the linker read; they may start with a mark
 }
 
 // Build runs a command line that compiles one source, links device code, or
@@ -196,7 +196,7 @@ func (s *Splitter) runSteps(ctx context.Context, p *pipeline) (map[string]runner
 				maps.Copy(made, result.Files)
 			}
 		}
-		if st.tool == preprocess || len(steps) == 1 {
+		if st.tool == preprocess || st.tool == hostLink || len(steps) == 1 {
 			passes = append(passes, result)
 		}
 	}
