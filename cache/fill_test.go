@@ -88,6 +88,10 @@ func TestAnUploadAddsToTheRemoteIndex(t *testing.T) {
 	index, _ := laptop.GetRemote(t.Context(), keyOf("index"))
 	assert.Equal(t, want, index.Lists())
 	assert.Equal(t, 2, laptop.stats().Blobs, "its blobs come with it")
+
+	require.NoError(t, os.Remove(open(t, cache.Options{Dir: remote}).BlobPath(want[1][0])))
+	index, _ = open(t, cache.Options{Remote: remote}).GetRemote(t.Context(), keyOf("index"))
+	assert.Equal(t, want[:1], index.Lists(), "an evicted list hides no other")
 }
 
 func TestARefusedBlobCostsOnlyItsOwnEntry(t *testing.T) {

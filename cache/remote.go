@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 	"time"
 
@@ -128,6 +129,10 @@ func (r *remoteCache) fetchAndKeep(key Key) (Entry, error) {
 	r.client.Earn(theirs.Cost)
 	if theirs.IsIndex {
 		r.downloadAll(ctx, theirs.Files)
+		// A server evicts the blobs of old lists, which must not hide the others.
+		theirs.Entry = newIndex(slices.DeleteFunc(theirs.Lists(), func(list []Blob) bool {
+			return slices.ContainsFunc(list, func(blob Blob) bool { return r.isLost(blob) && !c.has(blob) })
+		}))
 	}
 	if !c.available(ctx, theirs.Entry) {
 		return Entry{}, ErrMissing

@@ -320,3 +320,14 @@ func TestAnAddressIsShownWithoutItsSecrets(t *testing.T) {
 		assert.Equal(t, want, got)
 	}
 }
+
+func TestLaunchersGoDirectIfTheirRelayFails(t *testing.T) {
+	nginx := testenv.StartNginx(t, "")
+	entry := publish(t, nginx.URL, "a", "object")
+	for _, relay := range []string{"/no/such/program", "false"} {
+		u := open(t, cache.Options{Remote: nginx.URL, Relay: []string{relay}})
+		require.True(t, u.hitsRemotely("a"), u.warnings)
+		assert.Equal(t, "object", u.read(entry.Files[0]))
+		assert.Empty(t, u.warnings)
+	}
+}

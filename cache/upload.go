@@ -115,7 +115,12 @@ func (u *uploader) send(key Key, entry Entry, replace bool) (found bool, err err
 		})
 	}
 	for _, f := range entry.Files {
-		work.Go(func() error { return u.ensure(f.Blob) })
+		work.Go(func() error {
+			if err := u.ensure(f.Blob); !entry.IsIndex || !errors.Is(err, errNotHere) { // readers skip such a list
+				return err
+			}
+			return nil
+		})
 	}
 	if err := work.Wait(); err != nil {
 		return false, err
