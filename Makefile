@@ -9,7 +9,7 @@ GO := env go
 # So that --version names the commit, whatever GOFLAGS says.
 STAMP = $(if $(shell git rev-parse HEAD 2>/dev/null),-buildvcs=true)
 
-.PHONY: build install setup demo check test race lint bench dist clean
+.PHONY: build install setup demo check test race lint logic-version bench dist clean
 
 build:
 	$(GO) build $(STAMP) -o bin/hipbuild ./cmd/hipbuild
@@ -44,6 +44,10 @@ race: setup
 lint:
 	@scripts/setup.sh lint
 	"$(TOOLCHAINS)/lint/bin/golangci-lint" run
+
+# After a change to code that makes keys or outputs. With KEEP=1 the number stays, and so do all cached results.
+logic-version:
+	$(GO) test -count=1 ./internal/sys/logic -run TestVersionStandsForThisCode -update $(if $(KEEP),-keep)
 
 bench: setup
 	$(GO) run ./tools/bench $(BENCH)

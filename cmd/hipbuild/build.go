@@ -11,6 +11,7 @@ import (
 	"github.com/hipbuild/hipbuild/internal/app/cmakebuild"
 	"github.com/hipbuild/hipbuild/internal/app/suite"
 	"github.com/hipbuild/hipbuild/internal/app/workspace"
+	"github.com/hipbuild/hipbuild/internal/engine/runner"
 )
 
 func newBuildCommand() *cobra.Command {
@@ -59,10 +60,15 @@ func addBuildFlags(command *cobra.Command, options *workspace.Options) {
 	flags.BoolVarP(&options.Display.Verbose, "verbose", "v", false, "show each command")
 	flags.BoolVarP(&options.Display.Quiet, "quiet", "q", false, "show only warnings and errors")
 	flags.BoolVar(&options.Display.Explain, "explain", false, "say why each action runs")
+	addAuditFlag(command, &options.Audit)
 	flags.BoolVar(&options.Stock, "stock", false, "run each compiler's driver whole, without splitting its jobs")
 	flags.BoolVar(&options.Slurm, "slurm", false, "run the heavy actions on the nodes of a Slurm job")
 	flags.StringVar(&options.TraceFile, "trace", "", "write a Chrome trace to `FILE`")
 	flags.StringVar(&options.ReportFile, "report", "", "write an HTML report to `FILE`")
+}
+
+func addAuditFlag(command *cobra.Command, audit *bool) {
+	command.Flags().BoolVar(audit, "audit", os.Getenv(runner.AuditVariable) == "1", "run every hit and shortcut again the plain way, and fail on a difference")
 }
 
 func withWorkspace(command *cobra.Command, options workspace.Options, use func(*workspace.Workspace) error) error {

@@ -58,6 +58,7 @@ func newLaunchCommand() *cobra.Command {
 	flags.SetInterspersed(false)
 	flags.StringVar(&options.BaseDir, "base-dir", os.Getenv(launch.BaseDirVariable), "make paths below `DIR` relative, so that checkouts share results")
 	flags.BoolVar(&options.Explain, "explain", os.Getenv(launch.ExplainVariable) == "1", "say why each action runs, or why the command is not cached")
+	addAuditFlag(command, &options.Audit)
 	flags.BoolVar(&printPath, "print-path", false, "print a folder of compilers' names that launch, to put first on PATH")
 	return command
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/app/cacheconfig"
 	"github.com/hipbuild/hipbuild/internal/app/workspace"
+	"github.com/hipbuild/hipbuild/internal/engine/runner"
 	"github.com/hipbuild/hipbuild/internal/compiler/toolchain"
 	"github.com/hipbuild/hipbuild/internal/sys/diag"
 	"github.com/hipbuild/hipbuild/internal/sys/files"
@@ -114,6 +115,9 @@ func (b Builder) newTree(ctx context.Context, vendor gpu.Vendor) (*Tree, error) 
 
 func (b Builder) launcherEnvironment() []string {
 	env := append(os.Environ(), cacheconfig.Environment(b.Cache)...)
+	if b.Options.Audit {
+		env = append(env, runner.AuditVariable+"=1")
+	}
 	if b.Options.Display.Explain {
 		env = append(env, "HIPBUILD_EXPLAIN=1")
 	}

@@ -45,6 +45,7 @@ type Options struct {
 	// BaseDir makes paths below it relative, so that checkouts share results.
 	BaseDir string
 	Explain bool
+	Audit   bool
 	Stderr  io.Writer
 	Log     hclog.Logger
 }
@@ -178,7 +179,7 @@ func (l *launcher) build(ctx context.Context) (runner.Summary, error) {
 	options := runner.Options{
 		Root: l.dir, Cache: l.cache, Files: l.view,
 		SharedDir: memoDir(l.cache), HistoryFile: l.historyFile(),
-		Explain: l.options.Explain, Observer: l.progress, Log: l.options.Log,
+		Audit: l.options.Audit, Explain: l.options.Explain, Observer: l.progress, Log: l.options.Log,
 		Signature: append([]string{"launch", l.options.BaseDir, l.typed[0]}, l.line.Words()...),
 	}
 	return runner.Do(ctx, options, func(ctx context.Context, r *runner.Runner) error {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/hipbuild/hipbuild/cache"
 	"github.com/hipbuild/hipbuild/internal/compiler/toolchain"
+	"github.com/hipbuild/hipbuild/internal/engine/runner"
 	"github.com/hipbuild/hipbuild/internal/sys/files"
 )
 
@@ -125,6 +126,9 @@ func standInForNVCC(o Options) error {
 			return err
 		}
 		dir, err = dir+":"+root+"/bin", os.Unsetenv("CUDA_ROOT")
+	}
+	if o.Audit {
+		err = errors.Join(err, os.Setenv(runner.AuditVariable, "1"))
 	}
 	if o.Explain {
 		err = errors.Join(err, os.Setenv(ExplainVariable, "1"))

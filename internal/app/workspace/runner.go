@@ -57,7 +57,7 @@ func (w *Workspace) RunnerOptions() runner.Options {
 	return runner.Options{
 		Root: w.Project.Dir, BuildDir: w.BuildDir, StateDir: profileState(w.BuildDir, w.Profile.Name),
 		Files: w.Files, BeforeWrite: w.claimOutput, Observer: w.Progress, Log: w.Options.Log,
-		Jobs: w.Options.Jobs, KeepGoing: w.Options.KeepGoing, Explain: w.Options.Reasons || w.Options.Display.Explain,
+		Audit: w.Options.Audit, Jobs: w.Options.Jobs, KeepGoing: w.Options.KeepGoing, Explain: w.Options.Reasons || w.Options.Display.Explain,
 	}
 }
 

@@ -36,6 +36,7 @@ type Options struct {
 	Jobs      int
 	KeepGoing bool
 	Stock     bool // build through the unsplit drivers
+	Audit     bool // run every hit and shortcut again the plain way
 	Slurm     bool
 	Reasons   bool // record why each action ran
 

@@ -10,6 +10,7 @@ import (
 	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/hostcc"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
+	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
 	"github.com/hipbuild/hipbuild/internal/sys/process"
 )
 
@@ -45,6 +46,9 @@ func readAnswer(text string) (a answer, err error) {
 	return a, nil
 }
 
+// randomPart is what the driver makes up for each run: in the names of temporary files, and its own unit ID.
+var randomPart = lazyregexp.New(`-[0-9a-f]{6}\b|-cuid=[0-9a-f]+`)
+
 // query asks the driver what it would run. The answer holds marks in place of
 // this checkout's folders, so it serves every checkout. standIns are names of
 // empty files in the private folder, which stand for the real inputs.
@@ -56,7 +60,8 @@ func (d *Driver) query(ctx context.Context, label runner.Label, command, standIn
 		Inputs: inputs, Tools: []string{d.tool("clang")},
 		Stderr: listName, Stdout: "stdout", Outputs: []string{listName}, Local: true,
 		Observe: process.Fully, Vet: hostcc.VetNative,
-		Optional: true, // the driver will say better what is wrong when it runs whole
+		Comparable: func(jobs []byte) []byte { return randomPart.ReplaceAllFunc(jobs, func([]byte) []byte { return nil }) },
+		Optional:   true, // the driver will say better what is wrong when it runs whole
 	}
 	for _, name := range standIns {
 		a.Inputs = append(a.Inputs, runner.Input{Name: name, File: d.r.Bytes(nil)})

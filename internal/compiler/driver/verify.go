@@ -11,9 +11,6 @@ import (
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 )
 
-// rulesVersion is in the key of a link's check. Raise it when the check gets stricter.
-const rulesVersion = "3"
-
 // VerifyLink checks a file that was just linked for label.Vendor, as a cached action.
 // label.Subject names the file in messages.
 //
@@ -21,7 +18,7 @@ const rulesVersion = "3"
 // libraries are not followed: a project's own are checked at their links.
 func VerifyLink(ctx context.Context, r *runner.Runner, label runner.Label, file runner.Artifact, selection gpu.Selection) error {
 	devices := verify.LinkDevices(selection, gpu.Vendor(label.Vendor))
-	salt := []string{"verify.Link", rulesVersion, label.Subject}
+	salt := []string{"verify.Link", label.Subject}
 	for _, device := range devices {
 		salt = append(salt, device.Target().String())
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/hipbuild/hipbuild/cache"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 	"github.com/hipbuild/hipbuild/internal/sys/files"
+	"github.com/hipbuild/hipbuild/internal/sys/logic"
 )
 
 // Tracker completes dependency files. It scans each file once a build, and is
@@ -24,13 +25,11 @@ type Tracker struct {
 	runner *runner.Runner
 	facts  sync.Map // content digest to a func() (*facts, error)
 	shared sync.Map // digest of paths and folders to a runner.SetID
-	// scanner names this program's way of scanning.
-	scanner func() string
 }
 
 // NewTracker returns a tracker for one build.
 func NewTracker(r *runner.Runner) *Tracker {
-	return &Tracker{runner: r, scanner: sync.OnceValue(func() string { return "includes " + r.Files().Self() })}
+	return &Tracker{runner: r}
 }
 
 // commandLine is the path of the file that stands for a command's -D flags.
@@ -69,7 +68,7 @@ func (t *Tracker) scan(path string) (*facts, error) {
 		source, err := view.ReadFile(t.runner.Abs(path))
 		return scan(source), err
 	}
-	encoded, err := view.Derive(t.scanner(), path, func(source []byte) []byte { return scan(source).encode() })
+	encoded, err := view.Derive("includes "+logic.Version(), path, func(source []byte) []byte { return scan(source).encode() })
 	return decodeFacts(encoded), err
 }
 

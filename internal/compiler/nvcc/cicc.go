@@ -64,6 +64,7 @@ type devicePass struct {
 	whole   *runner.Action
 	outline outline
 	text    string   // digest of the preprocessed text
+	reused  bool     // whether code came from another run than the whole action's
 	setting []string // all else that the result depends on, bar the arguments
 }
 
@@ -90,7 +91,27 @@ func (s *Splitter) compileDevice(ctx context.Context, p *pipeline, st *step, inp
 	if err := pass.prepare(ctx, outlined); err != nil {
 		return runner.Result{}, err
 	}
-	return pass.run(ctx, p.jobs.hasHostDebugInfo() || writesLTO(st))
+	result, err := pass.run(ctx, p.jobs.hasHostDebugInfo() || writesLTO(st))
+	if err == nil && pass.reused && s.r.Auditing() {
+		err = pass.audit(ctx, result)
+	}
+	return result, err
+}
+
+// audit compares reused code with a plain run's. The host's stub and link-time IR hold line numbers
+// that reach no machine code, so the lowered code that they are made from stands for them.
+func (d *devicePass) audit(ctx context.Context, taken runner.Result) error {
+	plain, err := d.r.Run(ctx, d.whole)
+	if err != nil {
+		return err
+	}
+	withoutLines := func(result runner.Result) map[string]runner.Artifact {
+		files := maps.Clone(result.Files)
+		maps.DeleteFunc(files, func(name string, _ runner.Artifact) bool { return name == stubName || filepath.Ext(name) == ".ltoir" })
+		return files
+	}
+	d.r.Compare(d.whole.Label, "an earlier version of the source", withoutLines(taken), withoutLines(plain))
+	return nil
 }
 
 func (s *Splitter) libdevice(jobs *jobList) (paths []string) {
@@ -169,6 +190,7 @@ func (d *devicePass) run(ctx context.Context, linesMatter bool) (runner.Result, 
 	// Where the whole action is in the cache, it is taken from there, with its warnings.
 	_, cached := earlier[markName]
 	if earlier != nil && !cached {
+		d.reused = true
 		return runner.Result{Files: earlier}, nil
 	}
 	result, direct, err := d.compile(ctx, !cached)
@@ -242,6 +264,7 @@ func (d *devicePass) codeKey(args []string, result runner.Result) []string {
 func (d *devicePass) takeEarlierCode(ctx context.Context, result runner.Result) bool {
 	code := d.recall(ctx, d.codeKey(d.whole.Commands[0], result))
 	maps.Copy(result.Files, code)
+	d.reused = d.reused || code != nil
 	return code != nil
 }
 

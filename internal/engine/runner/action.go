@@ -141,6 +141,9 @@ type Action struct {
 	// Prelude is put before the commands' words: the warnings of work that a shortcut skips.
 	Prelude string
 
+	// Comparable takes out of an output what differs in every run, for an audit.
+	Comparable func([]byte) []byte
+
 	// Reproduce is what a person would type in the project to see this action
 	// fail. Without it, a failure keeps its private folder for that purpose.
 	Reproduce []string

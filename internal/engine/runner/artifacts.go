@@ -152,6 +152,9 @@ func (r *Runner) Write(ctx context.Context, a Artifact, path string) error {
 	if holds(r.options.Files) {
 		return nil
 	}
+	if r.skipped != nil && r.options.StateDir != "" {
+		r.noteMissedChange(path)
+	}
 	mode := modeOf(a.Executable)
 	err := files.Replace(path, func(temp string) error {
 		if !r.scratch.holds(a.Digest.String()) {

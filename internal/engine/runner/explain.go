@@ -88,7 +88,7 @@ func (p part) describe() string {
 	case partEnvironment:
 		return "the environment"
 	case partSelf:
-		return "hipbuild itself"
+		return "the version of hipbuild"
 	}
 	return p.kind + " " + p.name
 }

@@ -74,7 +74,7 @@ func (r *Runner) Group(ctx context.Context, label Label, key []string, inputs []
 		made, err := body(ctx)
 		return Result{Files: made}, err
 	}
-	b := keyParts{{partSelf, label.ID(), r.self()}}
+	b := keyParts{{partSelf, label.ID(), ""}}
 	for _, field := range slices.Concat(key, r.SpelledFolders(key)) {
 		b.add(partSetting, field, "")
 	}
@@ -86,7 +86,8 @@ func (r *Runner) Group(ctx context.Context, label Label, key []string, inputs []
 	// A group explains nothing itself, so its entry holds the hash alone.
 	b = keyParts{{partSelf, "group", cache.Sum(b.encode()).String()}}
 	q := request{key: b.key(), discovers: true}
-	if found := r.lookup(ctx, q, true); found != nil {
+	found := r.lookup(ctx, q, true)
+	if found != nil && (!r.Auditing() || found.Members == nil) {
 		return r.replay(ctx, found, inputs), nil
 	}
 	if readsSource(label.Kind) && groupOf(ctx) == nil {
@@ -100,6 +101,9 @@ func (r *Runner) Group(ctx context.Context, label Label, key []string, inputs []
 	made, err := body(withGroup(ctx, inner))
 	if err != nil {
 		return Result{}, err
+	}
+	if found != nil && !r.hasDifference(inner.records...) {
+		r.Compare(label, "the cache", found.files, made)
 	}
 	result := Result{Files: made, Sets: sortedSetIDs(append(r.storeSets(inner.known), inner.sets...))}
 	for _, record := range inner.records {

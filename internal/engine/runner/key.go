@@ -9,11 +9,9 @@ import (
 
 	"github.com/hipbuild/hipbuild/cache"
 	"github.com/hipbuild/hipbuild/internal/sys/files"
+	"github.com/hipbuild/hipbuild/internal/sys/logic"
 	"github.com/hipbuild/hipbuild/internal/sys/sharedlibs"
 )
-
-// keyVersion is part of every key. Entries of other versions are never looked at.
-const keyVersion = "hipbuild action 1"
 
 // steeringVariables change what a compiler or linker makes without showing in its command.
 var steeringVariables = []string{
@@ -62,7 +60,7 @@ func decodeParts(data []byte) (b keyParts) {
 func (b keyParts) key() cache.Key { return keyOf(string(b.encode())) }
 
 func keyOf(fields ...string) cache.Key {
-	return cache.Key(cache.Sum(files.EncodeFields(append([]string{keyVersion}, fields...))))
+	return cache.Key(cache.Sum(files.EncodeFields(append([]string{"hipbuild action", logic.Version()}, fields...))))
 }
 
 // Identify hashes a program ahead of the first action that runs it, which reports any error.
@@ -115,9 +113,7 @@ func (r *Runner) partsOf(a *Action) (keyParts, []Set, error) {
 	if a.ReadsEnvironment {
 		b.add(partEnvironment, "", r.view.EnvironmentDigest())
 	}
-	if a.Func != nil {
-		b.add(partSelf, "", r.self())
-	}
+	b.add(partSelf, "", logic.Version()) // as in every key; here for --explain
 	if a.Dir != "" {
 		b.add(partSetting, "in "+a.Dir, "")
 	}
@@ -139,11 +135,6 @@ func (r *Runner) partsOf(a *Action) (keyParts, []Set, error) {
 		b.add(partOutput, output, "")
 	}
 	return b, append(consulted, Set{Read: a.Reads}), nil
-}
-
-func (r *Runner) self() string {
-	self, _ := r.tools.get("", func() (tool, error) { return tool{path: r.view.Self()}, nil })
-	return self.path
 }
 
 func (r *Runner) addVariables(b *keyParts, names []string) {

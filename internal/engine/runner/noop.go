@@ -38,7 +38,7 @@ func (r *Runner) Deliver(a Artifact, path string) {
 }
 
 func noOpKey(o Options) cache.Key {
-	return keyOf(append([]string{"no-op", o.Files.Self(), o.Cache.Identity(), o.Root, o.BuildDir}, o.Signature...)...)
+	return keyOf(append([]string{"no-op", o.Cache.Identity(), o.Root, o.BuildDir}, o.Signature...)...)
 }
 
 func noOpFile(o Options) string { return filepath.Join(o.StateDir, "settled") }
@@ -58,6 +58,9 @@ func (r *Runner) conclude(ctx context.Context) error {
 		}
 		if err := r.Write(ctx, d.file, d.path); err != nil {
 			return err
+		}
+		if r.skipped != nil && (i >= len(r.skipped.files) || r.skipped.files[i].Blob != d.file.Blob) {
+			r.noteMissedChange(d.path)
 		}
 		paths = append(paths, d.path)
 		entry.Files = append(entry.Files, cache.File{Name: strconv.Itoa(i), Blob: d.file.Blob, Executable: d.file.Executable})
@@ -86,10 +89,17 @@ func (r *Runner) conclude(ctx context.Context) error {
 	return nil
 }
 
-// repeat reports whether nothing has changed, and the files are delivered.
-func repeat(ctx context.Context, o Options) bool {
+// noOp is a record that holds.
+type noOp struct {
+	replay
+	paths []string
+	files []cache.File
+}
+
+// findNoOp returns nil if anything has changed.
+func findNoOp(o Options) *noOp {
 	if o.Signature == nil || o.DryRun {
-		return false
+		return nil
 	}
 	key := noOpKey(o)
 	var entry cache.Entry
@@ -102,21 +112,26 @@ func repeat(ctx context.Context, o Options) bool {
 	}
 	var again replay
 	if len(fields) < 3 || fields[0] != key.String() || !o.Files.Hold(fields[3:]) || json.Unmarshal([]byte(fields[1]), &again) != nil {
-		return false
+		return nil
 	}
-	for i, path := range files.DecodeFields([]byte(fields[2])) {
-		if info, err := os.Lstat(path); i >= len(entry.Files) || err == nil && !info.Mode().IsRegular() {
+	return &noOp{again, files.DecodeFields([]byte(fields[2])), entry.Files}
+}
+
+// repeat reports whether the files are delivered.
+func (n *noOp) repeat(ctx context.Context, o Options) bool {
+	for i, path := range n.paths {
+		if info, err := os.Lstat(path); i >= len(n.files) || err == nil && !info.Mode().IsRegular() {
 			return false
 		}
 		_ = os.Remove(path) // ext4 flushes a file that is renamed over another
-		if o.Cache.CopyBlob(ctx, entry.Files[i].Blob, path, modeOf(entry.Files[i].Executable)) != nil {
+		if o.Cache.CopyBlob(ctx, n.files[i].Blob, path, modeOf(n.files[i].Executable)) != nil {
 			return false
 		}
 	}
-	for range again.Actions {
+	for range n.Actions {
 		o.Cache.Count("hit")
 	}
-	for _, m := range again.Said {
+	for _, m := range n.Said {
 		o.Observer.Finished(&Record{Label: m.Label, Status: Cached, Output: m.Output})
 	}
 	return true

@@ -25,6 +25,7 @@ type call struct {
 	seen         observe.Report // of the last way that ran
 	// unobserved is set once observation has got in a command's way.
 	unobserved bool
+	audited    bool // so that it takes no hit
 }
 
 func (c *call) observation() process.Observation {
@@ -111,23 +112,24 @@ func (r *Runner) resolve(ctx context.Context, c *call) error {
 		r.finish(ctx, c.record)
 		return nil
 	}
+	var err error
 	if !r.takeHit(ctx, c, true) {
 		if r.options.Explain {
 			c.record.Reasons = r.explain(ctx, c)
 		}
-		if err := r.produce(ctx, c); err != nil {
-			if c.record.Status != "" {
-				r.finish(ctx, c.record)
-			}
-			return err
-		}
+		err = r.produce(ctx, c)
 	}
-	r.finish(ctx, c.record)
-	return nil
+	if err == nil && r.Auditing() {
+		err = r.audit(ctx, c)
+	}
+	if err == nil || c.record.Status != "" {
+		r.finish(ctx, c.record)
+	}
+	return err
 }
 
 func (r *Runner) takeHit(ctx context.Context, c *call, alsoRemote bool) bool {
-	if c.Uncached {
+	if c.Uncached || c.audited {
 		return false
 	}
 	found := r.lookup(ctx, c.request, alsoRemote)

@@ -39,6 +39,7 @@ type Options struct {
 	SharedDir string // see sched.Options
 	KeepGoing bool
 	Explain   bool
+	Audit     bool // see audit.go
 	DryRun    bool
 	Observer  Observer
 	Log       hclog.Logger
@@ -70,6 +71,8 @@ type Runner struct {
 
 	// eager takes every hit's files out of the cache at once, so that nothing can lose them.
 	eager bool
+	// skipped is what the no-op record would have done, in an audit.
+	skipped *noOp
 	// mustRunAgain is set when the next build must not be skipped.
 	mustRunAgain atomic.Bool
 	halted       atomic.Pointer[Label]
@@ -86,11 +89,12 @@ type Runner struct {
 	// By cache.Blob: content in memory, its file on disk, and a lock on its private copy.
 	inline, imported, fetching sync.Map
 
-	mu         sync.Mutex
-	records    []*Record
-	deliveries []delivery
-	schedulers []*sched.Scheduler
-	warned     map[string]bool
+	mu          sync.Mutex
+	records     []*Record
+	differences []difference
+	deliveries  []delivery
+	schedulers  []*sched.Scheduler
+	warned      map[string]bool
 }
 
 // ErrSkipped is the error of work that was not started because other work failed.
@@ -105,7 +109,8 @@ func Do(ctx context.Context, o Options, build func(context.Context, *Runner) err
 	if o.Observer == nil {
 		o.Observer = silent{}
 	}
-	if repeat(ctx, o) {
+	skipped := findNoOp(o)
+	if skipped != nil && !o.Audit && skipped.repeat(ctx, o) {
 		return Summary{UpToDate: true}, nil
 	}
 	snapshots, err := snapshot.Open()
@@ -114,6 +119,9 @@ func Do(ctx context.Context, o Options, build func(context.Context, *Runner) err
 	}
 	past := newHistory(o.StateDir, o.HistoryFile)
 	r := newRunner(o, past, snapshots)
+	if o.Audit {
+		r.skipped = skipped
+	}
 	err = r.attempt(ctx, build)
 	if errors.Is(err, cache.ErrMissing) && ctx.Err() == nil {
 		o.Log.Info("the cache lost a file; making it again", "error", err)
@@ -196,7 +204,7 @@ func (r *Runner) attempt(ctx context.Context, build func(context.Context, *Runne
 	if err := build(ctx, r); err != nil {
 		return errors.Join(distinctCauses([]error{err, ctx.Err()})...)
 	}
-	return r.conclude(ctx)
+	return errors.Join(r.conclude(ctx), r.auditError())
 }
 
 // Parallel calls work for 0 to n-1 at once and waits for all. After a failure,

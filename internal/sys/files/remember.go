@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/hipbuild/hipbuild/cache"
+	"github.com/hipbuild/hipbuild/internal/sys/logic"
 )
 
 // The questions that a view can be asked. The letters are stored.
@@ -117,16 +118,6 @@ func (v *View) unchanged(notes []string) bool {
 	return len(notes) == 0
 }
 
-// Self identifies the running program, since another version may compute otherwise.
-func (v *View) Self() string {
-	path, err := os.Executable()
-	if err != nil {
-		path = "/proc/self/exe"
-	}
-	digest, _ := v.node(path).contentDigest(v.memo)
-	return digest.String()
-}
-
 // Remember returns what compute returned for this key in an earlier process,
 // if all that it asked of its view is unchanged; else it calls compute. Errors
 // are not remembered. The value must survive JSON.
@@ -134,7 +125,7 @@ func Remember[T any](v *View, key []string, compute func(*View) (T, error)) (T, 
 	if v.memo.dir == "" {
 		return compute(v)
 	}
-	file := v.memo.fileFor(append([]string{"result", v.Self()}, key...)...)
+	file := v.memo.fileFor(append([]string{"result", logic.Version()}, key...)...)
 	if fields := ReadFields(file); len(fields) > 0 && v.unchanged(fields[1:]) {
 		var value T
 		if json.Unmarshal([]byte(fields[0]), &value) == nil {
@@ -156,7 +147,7 @@ func Remember[T any](v *View, key []string, compute func(*View) (T, error)) (T, 
 }
 
 // Derive returns what compute makes of a file's content, and keeps that for
-// later processes. kind names the computation, and should hold Self.
+// later processes. kind names the computation, and should hold logic.Version.
 func (v *View) Derive(kind, path string, compute func(content []byte) []byte) ([]byte, error) {
 	digest, err := v.Digest(path)
 	if err != nil {
