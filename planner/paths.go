@@ -42,9 +42,9 @@ func marked(words []string) []string {
 }
 
 // firstOfEach drops repeats from a list in which the first match wins.
-func firstOfEach(words []string) []string {
-	seen := map[string]bool{}
-	return slices.DeleteFunc(slices.Clone(words), func(word string) bool {
+func firstOfEach[T comparable](words []T) []T {
+	seen := map[T]bool{}
+	return slices.DeleteFunc(slices.Clone(words), func(word T) bool {
 		repeat := seen[word]
 		seen[word] = true
 		return repeat
@@ -52,7 +52,7 @@ func firstOfEach(words []string) []string {
 }
 
 // lastOfEach drops repeats from a list in which later items serve earlier ones.
-func lastOfEach(words []string) []string {
+func lastOfEach[T comparable](words []T) []T {
 	words = slices.Clone(words)
 	slices.Reverse(words)
 	words = firstOfEach(words)

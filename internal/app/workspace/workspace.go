@@ -31,7 +31,8 @@ type Options struct {
 	Set      []string // each K=V
 	BuildDir string
 	// AnyFolder lets a folder without a manifest pass for a project with the default settings.
-	AnyFolder bool
+	AnyFolder    bool
+	ArchiveNeeds bool // see planner.Request
 
 	Jobs      int
 	KeepGoing bool
