@@ -22,7 +22,7 @@ import (
 // write replaces each file by rename, so that a program which is running keeps its old one.
 // Each project has a record of its own in the prefix, so that none overwrites another's files.
 func (in *installer) write(ctx context.Context, prefix string) (installed []string, err error) {
-	record := owned.Open(prefix, filepath.Join(prefix, "share", "hipbuild", "installed", url.PathEscape(in.Project.Name)+".txt"))
+	record := owned.Open(prefix, filepath.Join(prefix, recordsFolder, url.PathEscape(in.Project.Name)+".txt"))
 	names := slices.AppendSeq(slices.Collect(maps.Keys(in.copies)), maps.Keys(in.written))
 	// An index goes last, so that it names no file that is not there yet.
 	isIndex := func(name string) int { return map[string]int{".index": 1}[filepath.Ext(name)] }

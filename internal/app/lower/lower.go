@@ -16,6 +16,7 @@ import (
 
 	"github.com/hipbuild/hipbuild/cache"
 	"github.com/hipbuild/hipbuild/gpu"
+	"github.com/hipbuild/hipbuild/internal/app/install"
 	"github.com/hipbuild/hipbuild/internal/app/workspace"
 	"github.com/hipbuild/hipbuild/internal/binfmt/fatbin"
 	"github.com/hipbuild/hipbuild/internal/binfmt/verify"
@@ -241,6 +242,11 @@ func (l *lowering) finish(ctx context.Context, j *job, to string) error {
 	}
 	if err := l.check(j, data); err != nil {
 		return err
+	}
+	if j.modules > 0 && to == j.Path {
+		if err := install.NoteReplacement(to, data); err != nil {
+			return err
+		}
 	}
 	return put(data, j.Path, to)
 }
