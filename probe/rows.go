@@ -17,6 +17,8 @@ var (
 	productLike    = lazyregexp.New(`^(?:(?:NVIDIA|Tesla|GeForce|Quadro|TITAN|GRID|RTX|AMD (?:Instinct|Radeon)|Instinct|Radeon) [^:]*\d|[A-Z]{1,2}\d{1,4}[A-Z]?\b[^:]*$)`)
 	capabilityLike = lazyregexp.New(`^\d{1,2}[.,]\d$`)
 	bareCapability = lazyregexp.New(`^(\d+, *)?([3-9]|1\d)\.\d$`) // perhaps after the index
+	// A comment or root's prompt, a sheet's sums, and rocm-smi's row about the driver.
+	noGPURow = lazyregexp.New(`(?i)^# |^[\t;|," ]*(system|(grand |sub)?total|sum|average)\b`)
 	// A line of amdgpu-arch, rocm_agent_enumerator or nvptx-arch, perhaps after uniq -c.
 	archLike = lazyregexp.New(`(?i)^(?:\d+ +)?(gfx[0-9a-f]{3,5}(?::\w+[+-])*|sm_\d{2,3}[af]?)$`)
 )
@@ -69,7 +71,7 @@ func (h *header) read(line string) (seen sighting, ok bool) {
 func readRows(lines []string) (all []sighting) {
 	var columns *header
 	for _, line := range lines {
-		if strings.Trim(line, delimiters+`"-:=+ `) == "" || strings.HasPrefix(line, "#") {
+		if strings.Trim(line, delimiters+`"-:=+ `) == "" || noGPURow.MatchString(line) {
 			continue
 		}
 		if next := readHeader(line); next != nil {
@@ -77,7 +79,7 @@ func readRows(lines []string) (all []sighting) {
 			continue
 		}
 		seen, inTable := sighting{}, false
-		if columns != nil && !strings.HasPrefix(line, "system,") { // rocm-smi's row about the driver
+		if columns != nil {
 			seen, inTable = columns.read(line)
 		}
 		// In a site's own sheet, "Name" may be the node's.

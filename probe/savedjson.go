@@ -57,7 +57,7 @@ func readJSON(document []byte) (Survey, error) {
 	if _, isOwn := object["gpus"]; isOwn {
 		return readSurveyJSON(document)
 	}
-	// amd-smi prints a list, from ROCm 7 under "gpu_data". rocm-smi has a key for each card.
+	// amd-smi prints a list, in later releases under "gpu_data". rocm-smi has a key for each card.
 	items, _ := value.([]any)
 	if list, ok := object["gpu_data"].([]any); ok {
 		items = list

@@ -50,7 +50,8 @@ var (
 	noValue = lazyregexp.New(`(?i)^(\[?(N/A|Not Supported)\]?|-|gfx0+)$`)
 	// A spreadsheet saves 9.0 as 9 or 9.00, and with its language's decimal sign.
 	capabilityValue = lazyregexp.New(`^(\d{1,2})(?:[.,](\d)0*)?$`)
-	// ROCm 6.1 and 6.2 print the stepping as two decimal digits: gfx9010 is gfx90a.
+	unitsValue      = lazyregexp.New(`^(\d{1,4})(?:[.,]0+)?$`)
+	// Some releases of ROCm print the stepping as two decimal digits: gfx9010 is gfx90a.
 	decimalArch = lazyregexp.New(`^gfx(9|1\d)(\d)(0\d|1[0-5])$`)
 	// pci.ids puts the product after the chip: "Aldebaran/MI200 [Instinct MI210]".
 	bracketedName = lazyregexp.New(`\[(.+)\]$`)
@@ -100,7 +101,12 @@ func (s sighting) identify() (d gpu.Device, isProduct, ok bool) {
 // add lists a GPU, or says why it is left out.
 func (s *Survey) add(seen sighting) {
 	product, isProduct, known := seen.identify()
-	d := gpu.Device{Name: seen.name, Arch: plainArch(seen.arch), ComputeUnits: leadingNumber(seen.units)}
+	d := gpu.Device{Name: seen.name, Arch: plainArch(seen.arch)}
+	if m := unitsValue.FindStringSubmatch(seen.units); m != nil {
+		d.ComputeUnits = leadingNumber(m[1])
+	} else if seen.units != "" {
+		s.warnf("%q is no number of compute units", seen.units)
+	}
 	if m := capabilityValue.FindStringSubmatch(seen.capability); m != nil {
 		d.Arch = "sm_" + m[1] + cmp.Or(m[2], "0")
 	} else if seen.capability != "" {
@@ -118,7 +124,7 @@ func (s *Survey) add(seen sighting) {
 		if _, named := gpu.Lookup(d.Name); !named || strings.Contains(d.Name, "...") {
 			d.Name = product.Name
 		}
-		if d.Integrated = product.Integrated; !seen.partitioned {
+		if d.Integrated = product.Integrated; !seen.partitioned && seen.units == "" {
 			d.ComputeUnits = cmp.Or(d.ComputeUnits, product.ComputeUnits)
 		}
 		if d.ComputeUnits == product.ComputeUnits {

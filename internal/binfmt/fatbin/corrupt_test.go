@@ -8,8 +8,10 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/klauspost/compress/zstd"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/tinylib/msgp/msgp"
 
 	"github.com/hipbuild/hipbuild/internal/binfmt/fatbin"
 )
@@ -26,11 +28,27 @@ func seeds(t testing.TB) map[string][]byte {
 		"offload":    w.clang(22, "-fgpu-rdc --offload-new-driver -fPIC"),
 	}
 	all["zlib"] = compressed(t, 1, 0, all["bundle"])
+	all["kpack"] = kpackSeed(t, all["bundle"])
 	w.run("ar", "rc out.a out.o")
 	w.llvm(22, "clang++", "out.o -shared --hip-link -fgpu-rdc --offload-new-driver --offload-arch=gfx1030 -nogpulib -no-hip-rt -fuse-ld=lld -o out.so")
 	w.cuda(12, "nvcc", "-fatbin kernels.cu -gencode arch=compute_80,code=[sm_80,compute_80]")
 	all["archive"], all["linked"], all["fatbin"] = w.read("out.a"), w.read("out.so"), w.read("kernels.fatbin")
 	return all
+}
+
+func kpackSeed(t testing.TB, bundle []byte) []byte {
+	bundles, err := fatbin.ParseBundles(bundle)
+	require.NoError(t, err)
+	entry := bundles[0].Entries[1]
+	frame := zstd.EncodeTo(nil, entry.Data)
+	data := binary.LittleEndian.AppendUint64([]byte("KPAK\x01\x00\x00\x00"), uint64(24+len(frame)))
+	data = append(binary.LittleEndian.AppendUint32(append(data, 1, 0, 0, 0), uint32(len(frame))), frame...)
+	data, err = msgp.AppendIntf(data, map[string]any{
+		"compression_scheme": "zstd-per-kernel", "zstd_offset": 16, "zstd_size": 8 + len(frame), "gfx_arches": []any{entry.Target()},
+		"toc": map[string]any{"lib#0": map[string]any{entry.Target(): map[string]any{"original_size": len(entry.Data)}}},
+	})
+	require.NoError(t, err)
+	return data
 }
 
 func allocated() uint64 {
