@@ -65,6 +65,7 @@ func TestLaunchLeavesTheRestToTheCompiler(t *testing.T) {
 		"uncached: makes no object or program": 1, "uncached: a question to the compiler": 2, "uncached: no input file": 1,
 		"uncached: output is not a plain file": 2, "uncached: unmodelled option": 1, "uncached: a configure step's probe": 1,
 		"uncached: not a compiler": 1, "uncached: unknown compiler": 1, "uncached: unreadable response file": 1,
+		"command: passed through": 6,
 	}, launchCounters(t, p))
 	assert.Equal(t, "1\n", p.MustExec("sh", "-c", "echo 1 | hipbuild launch gcc -E -P -").Stdout)
 	assert.Equal(t, 127, p.Run("launch", "no-such-compiler", "-c", "b.c").Exit)

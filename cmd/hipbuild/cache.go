@@ -16,6 +16,7 @@ import (
 
 	"github.com/hipbuild/hipbuild/cache"
 	"github.com/hipbuild/hipbuild/internal/app/cacheconfig"
+	"github.com/hipbuild/hipbuild/internal/show/journal"
 	"github.com/hipbuild/hipbuild/internal/sys/diag"
 )
 
@@ -78,13 +79,23 @@ func (r cacheReport) print(out io.Writer) error {
 	}
 	fmt.Fprintf(table, "size\t%s of %s\n", diag.FormatSize(r.Bytes), diag.FormatSize(r.MaxBytes))
 	fmt.Fprintf(table, "entries\t%d\nblobs\t%d\n", r.Entries, r.Blobs)
-	if hits, misses := r.Counters["hit"], r.Counters["miss"]; hits+misses > 0 {
-		fmt.Fprintf(table, "hit rate\t%.1f%%\n", 100*float64(hits)/float64(hits+misses))
+	// Not from the actions: those that compiles share would give an empty cache hits.
+	var commands int64
+	for name, count := range r.Counters {
+		if strings.HasPrefix(name, journal.CounterPrefix) {
+			commands += count
+		}
+	}
+	if hits := r.Counters[journal.CounterPrefix+string(journal.Hit)]; commands > 0 {
+		fmt.Fprintf(table, "hit rate\t%.1f%% (%d of %d compiles and links)\n", 100*float64(hits)/float64(commands), hits, commands)
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.Counters)) {
 		value := strconv.FormatInt(r.Counters[name], 10)
 		if strings.HasPrefix(name, "remote: bytes") {
 			value = diag.FormatSize(r.Counters[name])
+		}
+		if name == "hit" || name == "miss" {
+			name = "action: " + name
 		}
 		fmt.Fprintf(table, "%s\t%s\n", name, value)
 	}

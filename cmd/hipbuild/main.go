@@ -27,9 +27,9 @@ func commandsFor(args []string) []func() *cobra.Command {
 	return []func() *cobra.Command{
 		newBuildCommand, newCacheCommand, newSnapshotsCommand, newCleanCommand, newCMakeCommand, newNVCCForCXXCommand, newDoctorCommand, newExportCommand,
 		newInitCommand, newInspectCommand, newInstallCommand, newJITCommand, newLaunchCommand, newLowerCommand, newManCommand,
-		newPlanCommand, newProbeCommand, newRunCommand, newSchemaCommand, newTestCommand, newTuneCommand,
+		newPlanCommand, newProbeCommand, newRunCommand, newSchemaCommand, newSlurmCommand, newTestCommand, newTuneCommand,
 		newVerifyCommand,
-		slurmCommand(slurm.WorkCommand, slurm.Work), slurmCommand(slurm.HoldCommand, slurm.Hold),
+		slurmRole(slurm.WorkCommand, slurm.Work), slurmRole(slurm.HoldCommand, slurm.Hold),
 	}
 }
 

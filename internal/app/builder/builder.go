@@ -27,11 +27,16 @@ func (b Builder) Build(ctx context.Context, targets []string) (*Report, error) {
 		return NewReport(b.Workspace, runner.Summary{}, nil, err), err
 	}
 	summary, err := b.buildPlan(ctx, plan, len(targets) > 0)
-	result := NewReport(b.Workspace, summary, b.outputs(plan), err)
-	err = b.Progress.Finish(summary, err)
-	if written := WriteTimelines(b.Workspace, summary, result.Outputs); written != nil {
+	return Conclude(b.Workspace, summary, b.outputs(plan), err)
+}
+
+// Conclude shows how a build ended, and writes the files of --trace and --report, also for one that failed.
+func Conclude(w *workspace.Workspace, summary runner.Summary, outputs []Output, err error) (*Report, error) {
+	result := NewReport(w, summary, outputs, err)
+	err = w.Progress.Finish(summary, err)
+	if written := WriteTimelines(w, summary, result.Outputs); written != nil {
 		if err != nil {
-			b.Progress.Warn(written.Error())
+			w.Progress.Warn(written.Error())
 			return result, err
 		}
 		result.OK, result.Error, err = false, written.Error(), written

@@ -11,6 +11,7 @@ import (
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/app/workspace"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
+	"github.com/hipbuild/hipbuild/internal/show/journal"
 	"github.com/hipbuild/hipbuild/internal/show/report"
 	"github.com/hipbuild/hipbuild/internal/show/trace"
 	"github.com/hipbuild/hipbuild/internal/sys/owned"
@@ -30,6 +31,7 @@ type Report struct {
 	Profile  string                  `json:"profile"`
 	Archs    map[gpu.Vendor][]string `json:"archs"`
 	Counts   Counts                  `json:"counts"`
+	Commands *journal.Tally          `json:"commands,omitempty"` // of a CMake project
 	Actions  []Action                `json:"actions"`
 	Outputs  []Output                `json:"outputs"` // empty unless OK
 }

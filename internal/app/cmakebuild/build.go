@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,6 +14,7 @@ import (
 	"github.com/hipbuild/hipbuild/internal/app/workspace"
 	"github.com/hipbuild/hipbuild/internal/compiler/driver"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
+	"github.com/hipbuild/hipbuild/internal/show/journal"
 	"github.com/hipbuild/hipbuild/internal/sys/sharedlibs"
 	"github.com/hipbuild/hipbuild/manifest"
 )
@@ -36,22 +36,27 @@ func (b Builder) build(ctx context.Context, choose func([]*Tree) ([]string, erro
 	var summary runner.Summary
 	var outputs []builder.Output
 	var built []*Tree
+	var commands []journal.Command
 	err := b.withTrees(ctx, func(trees []*Tree) error {
 		built = trees
 		named, err := choose(trees)
 		if err != nil {
 			return err
 		}
-		products, err := b.buildTrees(ctx, trees, named)
+		var products []product
+		commands, err = b.withLaunchers(ctx, func(ctx context.Context, l *launchers) (err error) {
+			products, err = b.buildTrees(ctx, l, trees, named)
+			return err
+		})
 		if err == nil {
 			summary, outputs, err = b.finish(ctx, products)
 		}
 		return err
 	})
-	report := builder.NewReport(b.Workspace, summary, outputs, err)
-	if err = b.Progress.Finish(summary, err); err == nil {
-		err = builder.WriteTimelines(b.Workspace, summary, outputs)
-	}
+	summary, tally := withCommands(summary, commands), journal.Count(commands)
+	b.Progress.SetCommands(tally.String())
+	report, err := builder.Conclude(b.Workspace, summary, outputs, err)
+	report.Commands = &tally
 	return report, built, err
 }
 
@@ -59,7 +64,7 @@ func (t *Tree) has(name string) bool {
 	return slices.ContainsFunc(t.targets, func(target Target) bool { return target.Name == name })
 }
 
-func (b Builder) buildTrees(ctx context.Context, trees []*Tree, named []string) (products []product, err error) {
+func (b Builder) buildTrees(ctx context.Context, l *launchers, trees []*Tree, named []string) (products []product, err error) {
 	var errs []error
 	for _, tree := range trees {
 		// A name that no tree lists may be a custom target, so the build tool judges it.
@@ -69,9 +74,7 @@ func (b Builder) buildTrees(ctx context.Context, trees []*Tree, named []string) 
 		if len(own) == 0 && len(named) > 0 {
 			continue
 		}
-		err := b.streamed(func(out io.Writer) error {
-			return tree.Build(ctx, out, BuildOptions{Targets: own, Jobs: b.Options.Jobs, KeepGoing: b.Options.KeepGoing, Verbose: b.Options.Display.Verbose})
-		})
+		err := b.runBuildTool(ctx, l, tree, own)
 		if err == nil { // the build may have configured again
 			tree.targets, err = tree.Targets()
 		}
@@ -125,7 +128,9 @@ func (b Builder) finish(ctx context.Context, products []product) (runner.Summary
 	if err != nil {
 		return runner.Summary{}, nil, err
 	}
-	summary, err := b.Do(ctx, []string{string(signature)}, func(ctx context.Context, r *runner.Runner) error {
+	options := b.RunnerOptions()
+	options.Signature = []string{string(signature)}
+	summary, err := b.DoLocally(ctx, options, func(ctx context.Context, r *runner.Runner) error {
 		err := r.Parallel(ctx, len(products), func(ctx context.Context, i int) error { return b.verify(ctx, r, products[i]) })
 		if err != nil {
 			return err

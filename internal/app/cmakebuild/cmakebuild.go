@@ -15,8 +15,8 @@ import (
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/app/cacheconfig"
 	"github.com/hipbuild/hipbuild/internal/app/workspace"
-	"github.com/hipbuild/hipbuild/internal/engine/runner"
 	"github.com/hipbuild/hipbuild/internal/compiler/toolchain"
+	"github.com/hipbuild/hipbuild/internal/engine/runner"
 	"github.com/hipbuild/hipbuild/internal/sys/diag"
 	"github.com/hipbuild/hipbuild/internal/sys/files"
 	"github.com/hipbuild/hipbuild/internal/sys/process"
@@ -27,8 +27,8 @@ type Builder struct{ *workspace.Workspace }
 
 // withTrees configures a tree for each vendor, and holds the build folder while use runs.
 func (b Builder) withTrees(ctx context.Context, use func([]*Tree) error) (err error) {
-	if b.Options.Slurm {
-		return diag.Usagef("--slurm needs a manifest of targets: CMake's build tool runs its own jobs")
+	if b.Options.Slurm && b.Options.Stock {
+		return diag.Usagef("--stock builds a CMake project without the launcher, which --slurm needs")
 	}
 	if err := b.FindToolchains(ctx); err != nil {
 		return err

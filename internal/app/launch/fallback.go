@@ -1,9 +1,7 @@
 package launch
 
 import (
-	"cmp"
 	"context"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -14,8 +12,6 @@ import (
 	"github.com/hipbuild/hipbuild/internal/compiler/linkinputs"
 	"github.com/hipbuild/hipbuild/internal/compiler/toolchain"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
-	"github.com/hipbuild/hipbuild/internal/sys/diag"
-	"github.com/hipbuild/hipbuild/internal/sys/process"
 )
 
 const newDriver = "--offload-new-driver"
@@ -27,13 +23,9 @@ func (l *launcher) leaveToCompiler(ctx context.Context, cause *cmdline.CannotSpl
 	if l.options.Explain {
 		l.progress.Note("hipbuild: not cached: " + cause.Error())
 	}
-	instead = l.fallBack(ctx)
-	if cause.Reason == cmdline.StepFailed || cause.Reason == cmdline.Rejected { // if the compiler fails too, that was no fault of the split
-		outcome, err := process.Run(ctx, process.Command{Args: instead, Stdout: os.Stdout, Stderr: l.options.Stderr})
-		if err != nil || outcome.ExitCode != 0 {
-			return nil, cmp.Or(err, error(diag.Exit(outcome.ExitCode)))
-		}
-		instead = nil
+	instead, err = l.passThrough(ctx, l.fallBack(ctx), cause)
+	if err != nil && mayBeBroken(cause) { // the compiler fails too, so that was no fault of the split
+		return nil, err
 	}
 	l.cache.Count("uncached: " + string(cause.Reason))
 	_, forGPU := l.line.Find(cmdline.Arch)
@@ -42,7 +34,12 @@ func (l *launcher) leaveToCompiler(ctx context.Context, cause *cmdline.CannotSpl
 	if warning := driver.WholeWarning(cause); unexpected && runner.IsNews(ctx, l.cache, warning) {
 		l.progress.Warn(warning)
 	}
-	return instead, nil
+	return instead, err
+}
+
+// mayBeBroken is true where only the compiler's own status tells whether the command is at fault.
+func mayBeBroken(cause *cmdline.CannotSplitError) bool {
+	return cause.Reason == cmdline.StepFailed || cause.Reason == cmdline.Rejected
 }
 
 // fallBack is the command as it was typed, with one exception: it must agree

@@ -83,6 +83,7 @@ func Run(ctx context.Context, args []string, o Options) (instead []string, err e
 	if refused := cmdline.AsCannotSplit(err); refused != nil && ctx.Err() == nil {
 		return l.leaveToCompiler(ctx, refused)
 	}
+	l.account(summary, err)
 	return nil, l.finish(summary, err)
 }
 
@@ -182,6 +183,8 @@ func (l *launcher) build(ctx context.Context) (runner.Summary, error) {
 		Audit: l.options.Audit, Explain: l.options.Explain, Observer: l.progress, Log: l.options.Log,
 		Signature: append([]string{"launch", l.options.BaseDir, l.typed[0]}, l.line.Words()...),
 	}
+	watch(&options)
+	useCluster(&options)
 	return runner.Do(ctx, options, func(ctx context.Context, r *runner.Runner) error {
 		l.view = r.Files() // so that the no-op record hears every question
 		compiler, err := l.identify(ctx, r)

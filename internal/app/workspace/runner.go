@@ -11,6 +11,7 @@ import (
 	"github.com/hipbuild/hipbuild/internal/compiler/nvcc"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 	"github.com/hipbuild/hipbuild/internal/engine/slurm"
+	"github.com/hipbuild/hipbuild/internal/show/journal"
 )
 
 // Drivers returns a driver for each toolchain found.
@@ -54,9 +55,13 @@ func (w *Workspace) ClusterConfig() slurm.Config {
 }
 
 func (w *Workspace) RunnerOptions() runner.Options {
+	var headersIn string
+	if w.Options.ReportFile != "" {
+		headersIn = w.Project.Dir
+	}
 	return runner.Options{
 		Root: w.Project.Dir, BuildDir: w.BuildDir, StateDir: profileState(w.BuildDir, w.Profile.Name),
-		Files: w.Files, BeforeWrite: w.claimOutput, Observer: w.Progress, Log: w.Options.Log,
+		Files: w.Files, BeforeWrite: w.claimOutput, Observer: w.Progress, Log: w.Options.Log, HeadersIn: headersIn,
 		Audit: w.Options.Audit, Jobs: w.Options.Jobs, KeepGoing: w.Options.KeepGoing, Explain: w.Options.Reasons || w.Options.Display.Explain,
 	}
 }
@@ -76,6 +81,11 @@ func (w *Workspace) DoLocally(ctx context.Context, options runner.Options, work 
 	summary, err := runner.Do(ctx, options, work)
 	if err == nil {
 		save()
+	}
+	if w.Project.CMake == nil && !options.DryRun { // launchers count their own
+		for _, command := range journal.CommandsOf(summary.Records) {
+			options.Cache.Count(journal.CounterPrefix + string(command.Result()))
+		}
 	}
 	return summary, err
 }

@@ -130,6 +130,7 @@ func (r *Runner) execute(ctx context.Context, c *call, way *Action, remote bool)
 			return err
 		}
 	}
+	r.noteHeaders(ctx, c)
 	c.unrepeatable = r.whyNotStore(ctx, c, consulted, start)
 	if c.result.Files, err = r.collect(c, work); err != nil {
 		return err

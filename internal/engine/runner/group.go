@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/hipbuild/hipbuild/cache"
 	"github.com/hipbuild/hipbuild/internal/engine/sched"
@@ -111,11 +110,7 @@ func (r *Runner) Group(ctx context.Context, label Label, key []string, inputs []
 	}
 	groupOf(ctx).addFiles(nil, result.Sets, inner.unrepeatable)
 	if inner.unrepeatable == "" {
-		var cost time.Duration
-		for _, record := range inner.records {
-			cost += record.Duration
-		}
-		r.store(ctx, q, result, outcome{Parts: b.encode(), Members: inner.members(made)}, cost)
+		r.store(ctx, q, result, outcome{Parts: b.encode(), Members: inner.members(made)}, total(inner.records, (*Record).cost))
 	}
 	return result, nil
 }
@@ -151,6 +146,9 @@ func (r *Runner) replay(ctx context.Context, found *hit, inputs []Artifact) Resu
 	records := make([]*Record, len(found.Members))
 	for i, m := range found.Members {
 		record := &Record{Label: m.Label, Status: Cached, Output: m.Output}
+		if i == len(records)-1 {
+			record.Saved = found.cost
+		}
 		copy(record.resultKey[:], m.ResultKey)
 		for _, at := range m.Deps {
 			if 0 <= at && at < i {

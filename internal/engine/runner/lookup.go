@@ -31,6 +31,7 @@ type hit struct {
 	key   cache.Key
 	files map[string]Artifact
 	sets  []SetID
+	cost  time.Duration
 }
 
 // request is what to look for.
@@ -116,7 +117,7 @@ func (r *Runner) tryCandidate(ctx context.Context, q request, sets []SetID, get 
 
 // accept checks an entry, which may come from anywhere.
 func (r *Runner) accept(ctx context.Context, q request, entry cache.Entry) *hit {
-	found := &hit{files: map[string]Artifact{}}
+	found := &hit{files: map[string]Artifact{}, cost: entry.Cost}
 	if json.Unmarshal(entry.Data, &found.outcome) != nil || keyOf(string(found.Parts)) != q.key {
 		return nil
 	}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"time"
 
 	"github.com/hipbuild/hipbuild/cache"
 	"github.com/hipbuild/hipbuild/internal/sys/files"
@@ -21,6 +22,7 @@ import (
 // replay is what a build that delivers files does again, even when nothing changed.
 type replay struct {
 	Actions int
+	Took    time.Duration
 	Said    []member `json:",omitempty"`
 }
 
@@ -68,7 +70,7 @@ func (r *Runner) conclude(ctx context.Context) error {
 	if o.Signature == nil || o.DryRun || r.mustRunAgain.Load() || paths != nil && len(r.warned) > 0 {
 		return nil
 	}
-	var again replay
+	again := replay{Took: total(r.records, (*Record).cost)}
 	for _, record := range r.records {
 		if paths == nil {
 			break

@@ -35,6 +35,9 @@ type Record struct {
 	Slot       int    // the lane that it ran in, from 0
 	Node       string // where it ran, if not here
 
+	Saved   time.Duration // of a hit, what it took when it ran; a group's last member has the whole group's
+	Headers []string      // see Options.HeadersIn
+
 	resultKey cache.Key // the entry that holds its result, and what that was keyed on
 }
 

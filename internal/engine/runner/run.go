@@ -138,6 +138,7 @@ func (r *Runner) takeHit(ctx context.Context, c *call, alsoRemote bool) bool {
 	}
 	c.result = Result{Files: found.files, Sets: found.sets, Output: r.marks.Replace(found.Output)}
 	c.record.Status, c.record.Output, c.record.resultKey, c.record.Reasons = Cached, c.result.Output, found.key, nil
+	c.record.Saved = found.cost
 	r.options.Cache.Count("hit")
 	return true
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/sync/errgroup"
@@ -43,6 +44,8 @@ type Options struct {
 	DryRun    bool
 	Observer  Observer
 	Log       hclog.Logger
+	// HeadersIn has each compile that runs list what it read below that folder, relative to it.
+	HeadersIn string
 	Remote    process.Executor // may be an Admitter too
 
 	// Signature is all that the build follows from, besides what it asks of
@@ -54,6 +57,7 @@ type Options struct {
 type Summary struct {
 	Records  []*Record // in the order that they finished
 	UpToDate bool
+	Saved    time.Duration // by the hits, but for those of shared actions
 }
 
 // Runner runs the actions of one build. It is safe for concurrent use.
@@ -111,7 +115,7 @@ func Do(ctx context.Context, o Options, build func(context.Context, *Runner) err
 	}
 	skipped := findNoOp(o)
 	if skipped != nil && !o.Audit && skipped.repeat(ctx, o) {
-		return Summary{UpToDate: true}, nil
+		return Summary{UpToDate: true, Saved: skipped.Took}, nil
 	}
 	snapshots, err := snapshot.Open()
 	if err != nil {
@@ -134,7 +138,7 @@ func Do(ctx context.Context, o Options, build func(context.Context, *Runner) err
 	if !o.DryRun {
 		past.save(r.records)
 	}
-	return Summary{Records: r.records}, err
+	return Summary{Records: r.records, Saved: savedBy(r.records)}, err
 }
 
 // mergeAttempts keeps work that the first attempt did from passing for hits of the second.

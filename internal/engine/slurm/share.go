@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 	"os"
+	"path/filepath"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -40,11 +41,8 @@ type verdict struct {
 // them wait in one queue and none polls. They need Variable set to address.
 func (c *Cluster) Share(ctx context.Context, local *sched.Scheduler) (address string, stop func(), err error) {
 	// The launchers' private folders go here, since the nodes may not see the cache.
-	if err := os.MkdirAll(c.config.StateDir, 0o777); err != nil {
-		return "", nil, err
-	}
-	scratch, err := os.MkdirTemp(c.config.StateDir, "launchers-")
-	if err != nil {
+	scratch := filepath.Join(c.config.StateDir, "launchers")
+	if err := errors.Join(os.RemoveAll(scratch), os.MkdirAll(scratch, 0o777)); err != nil {
 		return "", nil, err
 	}
 	// An abstract socket has no length of path to mind, and leaves no file behind.

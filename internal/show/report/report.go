@@ -39,6 +39,7 @@ type page struct {
 	Kinds        []kindRow
 	Slowest      []sourceRow
 	Sources      int
+	Headers      []headerRow
 	Code         code
 }
 
@@ -66,6 +67,7 @@ type sourceRow struct {
 	Time                 time.Duration
 	Longest              *runner.Record
 	PeakMemory           int64
+	headers              map[string]bool
 }
 
 // Write writes the page.
@@ -87,7 +89,8 @@ func Write(w io.Writer, b Build) error {
 	p.Elapsed = p.Timeline.span
 	p.Kinds, p.Total = byKind(b.Records)
 	p.Slowest = bySource(b.Records)
-	p.Sources = len(p.Slowest)
+	p.Sources, p.Headers = len(p.Slowest), byHeader(p.Slowest)
+	p.Headers = p.Headers[:min(len(p.Headers), slowestShown)]
 	p.Slowest = p.Slowest[:min(p.Sources, slowestShown)]
 	return t.Execute(w, p)
 }
@@ -123,6 +126,12 @@ func bySource(records []*runner.Record) []sourceRow {
 		row.PeakMemory = max(row.PeakMemory, r.PeakMemory)
 		if row.Longest == nil || r.Duration > row.Longest.Duration {
 			row.Longest = r
+		}
+		if row.headers == nil {
+			row.headers = map[string]bool{}
+		}
+		for _, header := range r.Headers {
+			row.headers[header] = true
 		}
 		sources[key] = row
 	}

@@ -35,7 +35,7 @@ func (p *Progress) Finish(summary runner.Summary, err error) error {
 		p.release(func(other subject) bool { return other == s })
 		p.showFailures(s, bySubject[s])
 	}
-	if !p.options.Quiet && (err == nil || len(failures) > 0) {
+	if !p.options.Quiet && (err == nil || len(failures) > 0 || p.commands != "") {
 		p.screen.print(p.closingLine(summary, err == nil))
 	}
 	if len(failures) > 0 && len(others) == 0 {
@@ -104,13 +104,27 @@ func (p *Progress) closingLine(summary runner.Summary, ok bool) string {
 	}
 	elapsed := time.Since(p.begun).Seconds()
 	work := fmt.Sprintf("%s ran, %d from the cache", count(counts[runner.Ran], "action"), counts[runner.Cached])
+	if !ok {
+		work += fmt.Sprintf(", %d failed", counts[runner.Failed])
+	}
+	if p.options.Partial {
+		work = p.commands
+	}
+	if work != "" {
+		work = ": " + work
+	}
 	switch {
 	case !ok:
-		return fmt.Sprintf("%s after %.1f s: %s, %d failed", p.screen.paint(red, "Build failed"), elapsed, work, counts[runner.Failed])
+		return fmt.Sprintf("%s after %.1f s%s", p.screen.paint(red, "Build failed"), elapsed, work)
 	case summary.UpToDate:
 		return p.screen.paint(green, "Up to date")
-	case p.options.Partial:
-		return fmt.Sprintf("%s in %.1f s", p.screen.paint(green, "Built"), elapsed)
 	}
-	return fmt.Sprintf("%s in %.1f s: %s", p.screen.paint(green, "Built"), elapsed, work)
+	return fmt.Sprintf("%s in %.1f s%s", p.screen.paint(green, "Built"), elapsed, work)
+}
+
+// SetCommands gives a Partial build's closing line its count of compiles and links.
+func (p *Progress) SetCommands(text string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.commands = text
 }

@@ -60,6 +60,7 @@ type Progress struct {
 	warned       map[string]bool
 	timer        *time.Timer
 	finished     bool
+	commands     string
 }
 
 // New returns a Progress that writes to w. Call Finish when the build ends.
