@@ -5,16 +5,20 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/hipbuild/hipbuild/internal/engine/runner"
 )
 
 type action struct {
+	kind     runner.Kind
+	arch     string
 	duration time.Duration
 	heavy    bool
 	deps     []int
 }
 
 // model is a cluster whose cores are as fast as the traced machine's, with no
-// queue, and with a file system and a controller that are never the limit.
+// queue, and with a file system that is never the limit.
 type model struct {
 	clusterCores int // zero keeps everything local
 	localCores   int
@@ -43,11 +47,15 @@ func (m model) replay(actions map[int]action) (end time.Duration) {
 		if actions[id].heavy && len(cluster) > 0 {
 			freeAt, cost = cluster, cost+m.overhead
 		}
-		core := slices.Index(freeAt, slices.Min(freeAt))
-		freeAt[core] = max(freeAt[core], readyAt[id]) + cost
-		end = max(end, freeAt[core])
+		done := readyAt[id]
+		if cost > 0 { // a hit waits for no core
+			core := slices.Index(freeAt, slices.Min(freeAt))
+			freeAt[core] = max(freeAt[core], done) + cost
+			done = freeAt[core]
+		}
+		end = max(end, done)
 		for _, next := range dependents[id] {
-			readyAt[next] = max(readyAt[next], freeAt[core])
+			readyAt[next] = max(readyAt[next], done)
 			if unmet[next]--; unmet[next] == 0 {
 				ready = append(ready, next)
 			}

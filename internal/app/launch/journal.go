@@ -105,7 +105,8 @@ func (l *launcher) passThrough(ctx context.Context, args []string, why *cmdline.
 	} else if err != nil {
 		return args, nil //nolint:nilerr // it did not start, and the caller says so as a shell would
 	}
-	record.Duration, record.PeakMemory, c.Records = time.Since(record.Start), outcome.PeakMemory, []*runner.Record{record}
+	record.Duration, record.CPUTime, record.PeakMemory = time.Since(record.Start), outcome.CPUTime, outcome.PeakMemory
+	c.Records = []*runner.Record{record}
 	if outcome.ExitCode != 0 {
 		record.Status, err = runner.Failed, diag.Exit(outcome.ExitCode)
 	}

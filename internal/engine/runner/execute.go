@@ -197,6 +197,7 @@ func (r *Runner) runCommands(ctx context.Context, c *call, way *Action, work str
 	if !c.unobserved {
 		c.seen = outcome.Seen
 	}
+	c.record.CPUTime += outcome.CPUTime
 	c.record.PeakMemory = max(c.record.PeakMemory, outcome.PeakMemory)
 	if outcome.ExitCode != 0 {
 		words.Write(stderr.Bytes())

@@ -29,6 +29,7 @@ type Record struct {
 
 	Start    time.Time
 	Duration time.Duration
+	CPUTime  time.Duration // of its commands
 	// Forked is set when the compiler started from a snapshot.
 	Forked     bool   `json:"snapshot,omitempty"`
 	PeakMemory int64  // bytes

@@ -36,6 +36,7 @@ type actionArgs struct {
 	Status     runner.Status `json:"status"`
 	Deps       []int         `json:"deps"` // IDs of the actions that made its inputs
 	PeakMemory int64         `json:"peak_memory,omitempty"`
+	CPU        int64         `json:"cpu,omitempty"` // microseconds, of its commands
 	Node       string        `json:"node,omitempty"`
 	Reasons    []string      `json:"reasons,omitempty"`
 }
@@ -66,7 +67,7 @@ func Write(w io.Writer, records []*runner.Record) error {
 		}
 	}
 	for i, r := range records {
-		args := actionArgs{ID: i, Label: r.Label, Status: r.Status, Deps: []int{}, PeakMemory: r.PeakMemory, Node: r.Node, Reasons: r.Reasons}
+		args := actionArgs{ID: i, Label: r.Label, Status: r.Status, Deps: []int{}, PeakMemory: r.PeakMemory, CPU: r.CPUTime.Microseconds(), Node: r.Node, Reasons: r.Reasons}
 		for _, dep := range r.Deps {
 			if id, ok := ids[dep]; ok {
 				args.Deps = append(args.Deps, id)

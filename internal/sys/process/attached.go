@@ -23,5 +23,5 @@ func RunAttached(ctx context.Context, args, env []string) (Outcome, error) {
 	if err := cmd.Run(); cmd.ProcessState == nil {
 		return Outcome{}, err
 	}
-	return outcomeOf(cmd.ProcessState, &tail{}), nil
+	return outcomeOf(cmd.ProcessState.Sys().(syscall.WaitStatus), cmd.ProcessState.SysUsage().(*syscall.Rusage), &tail{}), nil
 }

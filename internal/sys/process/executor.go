@@ -37,6 +37,7 @@ func RunAll(ctx context.Context, commands []Command) (total Outcome, last int, e
 	for i, command := range commands {
 		outcome, err := Run(ctx, command)
 		outcome.PeakMemory = max(outcome.PeakMemory, total.PeakMemory)
+		outcome.CPUTime += total.CPUTime
 		total.Seen.Add(outcome.Seen)
 		outcome.Seen = total.Seen
 		if total, last = outcome, i; err != nil || total.ExitCode != 0 {

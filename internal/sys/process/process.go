@@ -42,6 +42,7 @@ type Outcome struct {
 	// that it reports on. That is nearly always the kernel, out of memory.
 	Killed     bool
 	PeakMemory int64          // bytes, of the largest process that the command waited for
+	CPUTime    time.Duration  // of all of those
 	Seen       observe.Report // if Command.Observe asked for it
 }
 
@@ -90,7 +91,7 @@ func Run(ctx context.Context, c Command) (Outcome, error) {
 	if err != nil && !errors.As(err, new(*exec.ExitError)) && !errors.Is(err, exec.ErrWaitDelay) {
 		return Outcome{}, err
 	}
-	outcome := outcomeOf(cmd.ProcessState.Sys().(syscall.WaitStatus), cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss, words)
+	outcome := outcomeOf(cmd.ProcessState.Sys().(syscall.WaitStatus), cmd.ProcessState.SysUsage().(*syscall.Rusage), words)
 	outcome.Seen = seen
 	return outcome, nil
 }
@@ -106,7 +107,7 @@ func runObserved(ctx context.Context, c Command, words *tail) (Outcome, error) {
 	if err = cmp.Or(ctx.Err(), err); err != nil {
 		return Outcome{}, err
 	}
-	outcome := outcomeOf(syscall.WaitStatus(end.Status), end.Usage.Maxrss, words)
+	outcome := outcomeOf(syscall.WaitStatus(end.Status), &syscall.Rusage{Maxrss: end.Usage.Maxrss, Utime: syscall.Timeval(end.Usage.Utime), Stime: syscall.Timeval(end.Usage.Stime)}, words)
 	outcome.Seen = seen
 	return outcome, nil
 }
@@ -129,8 +130,8 @@ func start(ctx context.Context, c Command) (*exec.Cmd, error) {
 	}
 }
 
-func outcomeOf(status syscall.WaitStatus, peakKiB int64, words *tail) Outcome {
-	o := Outcome{ExitCode: status.ExitStatus(), PeakMemory: peakKiB << 10}
+func outcomeOf(status syscall.WaitStatus, usage *syscall.Rusage, words *tail) Outcome {
+	o := Outcome{ExitCode: status.ExitStatus(), PeakMemory: usage.Maxrss << 10, CPUTime: time.Duration(usage.Utime.Nano() + usage.Stime.Nano())}
 	if status.Signaled() {
 		o.ExitCode = signalBase + int(status.Signal())
 	}
