@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/hipbuild/hipbuild/internal/testenv"
 )
@@ -36,23 +37,24 @@ func TestBuildsOnASlurmCluster(t *testing.T) {
 		p.Write("hipbuild.toml", p.Read("hipbuild.toml")+slurmTable)
 		return p
 	}
-	// stall makes a compile on n1 hang in any of these headers. Its result waits for that.
+	// stall makes a compile on n1 hang in any of these headers, which it sees as a file
+	// that is leased to this process. Its result waits for that.
 	stall := func(t *testing.T, headers ...string) (await func()) {
-		pipe := filepath.Join(t.TempDir(), "pipe")
-		require.NoError(t, syscall.Mkfifo(pipe, 0o644))
+		leased, err := os.Create(filepath.Join(t.TempDir(), "leased"))
+		require.NoError(t, err)
+		t.Cleanup(func() { _ = leased.Close() })
 		var mounts []string
 		for _, header := range headers {
-			mounts = append(mounts, pipe, header)
+			mounts = append(mounts, leased.Name(), header)
 		}
 		cluster.StartNode("n1", mounts...)
 		cluster.AwaitIdle()
+		_, err = unix.FcntlInt(leased.Fd(), unix.F_SETLEASE, unix.F_WRLCK)
+		require.NoError(t, err)
 		return func() {
 			testenv.Await(t, "a compile stalls", func() bool {
-				writer, err := os.OpenFile(pipe, os.O_WRONLY|syscall.O_NONBLOCK, 0)
-				if err == nil {
-					t.Cleanup(func() { _ = writer.Close() })
-				}
-				return err == nil
+				lease, _ := unix.FcntlInt(leased.Fd(), unix.F_GETLEASE, 0)
+				return lease != unix.F_WRLCK
 			})
 		}
 	}
@@ -104,6 +106,21 @@ func TestBuildsOnASlurmCluster(t *testing.T) {
 		assert.Equal(t, map[string]bool{"n3": true}, nodesOf(report.Ran("compile")))
 		assert.Len(t, linesAbout(report.Result, "differs from this machine's"), 2, report.Stderr)
 		cluster.StartNode("n2")
+	})
+
+	t.Run("nor does a header that only one node has, and that is never read", func(t *testing.T) {
+		p := project(t, sumProject)
+		p.Write("other/extra.h", "")
+		p.Write("optional/keep", "")
+		for _, source := range []string{"a.c", "b.c"} {
+			p.Write(source, "#if !__has_include(\"optional/extra.h\")\n"+p.Read(source)+"#endif\n")
+		}
+		p.Replace("hipbuild.toml", "nodes = 3", "nodes = 1")
+		cluster.StartNode("n1", p.Path("other"), p.Path("optional"))
+		cluster.AwaitIdle()
+		report := p.Build("--slurm")
+		requireSum(t, p, 42)
+		assert.Len(t, linesAbout(report.Result, "extra.h differs from this machine's"), 1, report.Stderr)
 	})
 
 	t.Run("with a node killed mid-build, the outputs equal a local build's", func(t *testing.T) {

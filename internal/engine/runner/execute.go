@@ -62,7 +62,7 @@ func (r *Runner) inSlot(ctx context.Context, c *call, ways []*Action, wish sched
 			c.unobserved = true
 			err = r.execute(ctx, c, way, remote)
 		}
-		if errors.Is(err, ErrRefused) {
+		if errors.Is(err, ErrRefused) || way != c.Action && errors.Is(err, process.ErrFailed) {
 			c.record.Forked = false
 			r.Log().Info("a shortcut was refused", "action", c.ID(), "reason", err)
 			continue

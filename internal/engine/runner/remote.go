@@ -53,6 +53,9 @@ func (r *Runner) acquire(ctx context.Context, wish sched.Request, remote bool) (
 func (r *Runner) runRemotely(ctx context.Context, c *call, job process.Job) (process.Outcome, error) {
 	past := r.history.recall(c.Label, c.Weight)
 	job.Verify, job.Portable, job.Priority, job.Memory = r.digestsOf(c.known), r.isPortable(c), past.Tail, past.PeakMemory
+	if source := r.Abs(c.Subject); readsSource(c.Kind) { // a node without it would only fail, and not say why
+		job.Verify[source], _ = r.view.Digest(source)
+	}
 	outcome, at, err := r.options.Remote.Execute(ctx, job)
 	c.record.Node, c.record.Start = at.Node, c.record.Start.Add(at.Waited)
 	return outcome, notElsewhere(ctx, err)
@@ -62,7 +65,7 @@ func (r *Runner) runRemotely(ctx context.Context, c *call, job process.Job) (pro
 // What Before writes may hold the private folder's path.
 func (r *Runner) isPortable(c *call) bool {
 	isOurs := func(path string) bool { return !filepath.IsAbs(r.Portable(r.Abs(path))) }
-	return (c.Kind == BackEnd || c.Kind == DeviceLink) && !c.InProject && c.Dir == "" && c.Before == nil && c.Discover == nil &&
+	return (c.Kind == BackEnd || c.Kind == DeviceLink) && !c.InProject && c.Dir == "" && c.Before == nil &&
 		!slices.ContainsFunc(c.known, func(s Set) bool { return slices.ContainsFunc(s.Read, isOurs) })
 }
 
@@ -91,7 +94,18 @@ func (r *Runner) confirmRemote(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	return notElsewhere(ctx, confirmer.Confirm(ctx, c.record.Node, r.digestsOf(sets)))
+	digests := r.digestsOf(sets)
+	for _, set := range sets {
+		for _, path := range set.Searched {
+			path = r.Abs(path)
+			if _, read := digests[path]; !read && r.view.Exists(path) && !r.view.IsDir(path) {
+				digests[path] = process.AnyContent
+			} else if !read {
+				digests[path] = cache.Digest{}
+			}
+		}
+	}
+	return notElsewhere(ctx, confirmer.Confirm(ctx, c.record.Node, digests))
 }
 
 func notElsewhere(ctx context.Context, err error) error {

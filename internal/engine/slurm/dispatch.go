@@ -11,10 +11,7 @@ import (
 	"github.com/hipbuild/hipbuild/internal/sys/process"
 )
 
-var (
-	errEdited = errors.New("a file was edited during the build")
-	errFailed = errors.New("the command failed on the cluster")
-)
+var errEdited = errors.New("a file was edited during the build")
 
 // Execute runs a job on a node. A command that fails is an error too, so that
 // the caller repeats it here: the node may be what is at fault.
@@ -42,7 +39,7 @@ func (c *Cluster) dispatch(ctx context.Context, o order) (done completion, at pr
 	switch done, err = c.ask(ctx, n, o); {
 	case err != nil:
 	case done.Outcome.ExitCode != 0:
-		err = errFailed
+		err = process.ErrFailed
 	case o.Carried:
 		err, done.Files = unpack(o.Job.Work, done.Files), nil
 	default:
@@ -67,7 +64,7 @@ func (c *Cluster) ask(ctx context.Context, n *node, o order) (completion, error)
 	case done.Differs == "":
 		return done, nil
 	}
-	if now, _ := files.Open("").Digest(done.Differs); now != o.Job.Verify[done.Differs] {
+	if !isAs(files.Open(""), done.Differs, o.Job.Verify[done.Differs]) {
 		return done, errEdited
 	}
 	return done, c.drop(n, fmt.Sprintf("its %s differs from this machine's", done.Differs))

@@ -44,6 +44,8 @@ func (g *Guest) ask(ctx context.Context, p petition) (v verdict, cancel func(), 
 	switch {
 	case v.Retry:
 		err = fmt.Errorf("%s: %w", v.Error, process.ErrRetry)
+	case v.Failed:
+		err = process.ErrFailed
 	case v.Error != "":
 		err = errors.New(v.Error)
 	}

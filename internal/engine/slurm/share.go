@@ -34,6 +34,7 @@ type verdict struct {
 	Slot       int
 	Error      string
 	Retry      bool
+	Failed     bool
 }
 
 // Share lets the launchers of this user on this machine use the cluster, until
@@ -91,7 +92,7 @@ func (c *Cluster) serveLauncher(ctx context.Context, conn *net.UnixConn, local *
 			}
 		}
 		if err != nil {
-			v.Error, v.Retry = err.Error(), errors.Is(err, process.ErrRetry)
+			v.Error, v.Retry, v.Failed = err.Error(), errors.Is(err, process.ErrRetry), errors.Is(err, process.ErrFailed)
 		}
 		reply(v)
 	}).serve(ctx, conn)

@@ -135,7 +135,7 @@ func TestOnARealCluster(t *testing.T) {
 		assert.FileExists(t, filepath.Join(job.Work, "out"))
 
 		_, _, err = f.Execute(f.ctx, f.script("exit 3"))
-		assert.Equal(t, errFailed, err)
+		assert.Equal(t, process.ErrFailed, err)
 		_, _, err = f.Execute(f.ctx, f.script("cc -march=native"))
 		assert.Equal(t, errNative, err)
 		job.Verify = map[string]cache.Digest{filepath.Join(job.Work, "out"): cache.Sum([]byte("before an edit"))}

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/hipbuild/hipbuild/cache"
 	"github.com/hipbuild/hipbuild/internal/engine/sched"
 	"github.com/hipbuild/hipbuild/internal/sys/files"
 	"github.com/hipbuild/hipbuild/internal/sys/process"
@@ -99,12 +100,22 @@ func (w *worker) greet(g greeting) completion {
 
 func (w *worker) firstDifference(job process.Job) string {
 	for _, path := range slices.Sorted(maps.Keys(job.Verify)) {
-		w.view.Refresh(path)
-		if digest, _ := w.view.Digest(path); digest != job.Verify[path] {
+		if !isAs(w.view, path, job.Verify[path]) {
 			return path
 		}
 	}
 	return ""
+}
+
+// isAs looks at a file afresh. A folder counts as no file, as it does in a search.
+func isAs(view *files.View, path string, want cache.Digest) bool {
+	if want == process.AnyContent || want == (cache.Digest{}) {
+		info, err := os.Stat(path)
+		return (err == nil && !info.IsDir()) == (want == process.AnyContent)
+	}
+	view.Refresh(path)
+	digest, _ := view.Digest(path)
+	return digest == want
 }
 
 // runCarried runs an order in a folder of the node's own.
