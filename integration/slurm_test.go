@@ -3,6 +3,7 @@ package integration
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -139,6 +140,8 @@ func TestBuildsOnASlurmCluster(t *testing.T) {
 		assert.Len(t, linesAbout(report.Result, "not using node"), 1, report.Stderr)
 		assert.NotContains(t, nodesOf(report.Ran("front-end", "back-end", "device-link")), "", "heavy actions go out")
 		assert.Equal(t, map[string]bool{"": true}, nodesOf(report.Ran("query", "bundle", "link")), "cheap ones stay")
+
+		assert.True(t, slices.ContainsFunc(report.Ran("front-end"), func(a testenv.Action) bool { return a.Snapshot }), "nodes use snapshots")
 
 		local.Build("--gpus", "gfx90a,sm_80")
 		for _, program := range []string{"build/release/amd/bin/scale", "build/release/nvidia/bin/scale"} {

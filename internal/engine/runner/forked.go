@@ -26,15 +26,19 @@ var ErrRefused = errors.New("the shortcut does not apply")
 // Snapshots is the pool that Forked commands use.
 func (r *Runner) Snapshots() *snapshot.Pool { return r.snapshots }
 
+// forkRunner does a task in a private folder, as a snapshot.Pool's Run does.
+type forkRunner func(ctx context.Context, task snapshot.Task, work string) (process.Outcome, []byte, error)
+
 func (r *Runner) runForked(ctx context.Context, c *call, f *Forked, plain process.Command, work string, remote bool) (process.Outcome, error) {
+	fork := forkRunner(r.snapshots.Run)
 	if remote {
-		return process.Outcome{}, ErrRefused
+		fork = r.forkRemotely(c, plain)
 	}
 	identity := slices.DeleteFunc(slices.Clone(c.parts), func(p part) bool {
 		return p.kind != partTool && p.kind != partVariable && (p.kind != partFile || f.Recipe.Stream == "")
 	})
 	r.Log().Debug("fork", "action", c.ID(), "command", f.Recipe.Args)
-	outcome, output, err := f.run(ctx, r.snapshots, plain, work, string(identity.encode()))
+	outcome, output, err := f.run(ctx, fork, plain, work, string(identity.encode()))
 	if ctx.Err() != nil {
 		return outcome, ctx.Err()
 	} else if err != nil {
@@ -45,13 +49,13 @@ func (r *Runner) runForked(ctx context.Context, c *call, f *Forked, plain proces
 	return outcome, err
 }
 
-func (f *Forked) run(ctx context.Context, pool *snapshot.Pool, plain process.Command, work, identity string) (process.Outcome, string, error) {
+func (f *Forked) run(ctx context.Context, fork forkRunner, plain process.Command, work, identity string) (process.Outcome, string, error) {
 	task := f.Task
 	task.Recipe.Dir, task.Recipe.Env, task.Recipe.Identity = plain.Dir, plain.Env, identity
 	if plain.Dir == work && task.Recipe.Stream != "" {
 		task.Recipe.Dir = ""
 	}
-	outcome, words, err := pool.Run(ctx, task, work)
+	outcome, words, err := fork(ctx, task, work)
 	if err != nil {
 		return outcome, "", err
 	} else if outcome.ExitCode != 0 {

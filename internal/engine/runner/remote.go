@@ -1,7 +1,9 @@
 package runner
 
 import (
+	"bytes"
 	"context"
+	"encoding/gob"
 	"errors"
 	"fmt"
 	"os"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/hipbuild/hipbuild/cache"
 	"github.com/hipbuild/hipbuild/internal/engine/sched"
+	"github.com/hipbuild/hipbuild/internal/engine/snapshot"
 	"github.com/hipbuild/hipbuild/internal/sys/files"
 	"github.com/hipbuild/hipbuild/internal/sys/process"
 )
@@ -59,6 +62,20 @@ func (r *Runner) runRemotely(ctx context.Context, c *call, job process.Job) (pro
 	outcome, at, err := r.options.Remote.Execute(ctx, job)
 	c.record.Node, c.record.Start = at.Node, c.record.Start.Add(at.Waited)
 	return outcome, notElsewhere(ctx, err)
+}
+
+// forkRemotely has the node's own snapshot do a task. That goes by the private folder, since it may hold megabytes of headers.
+func (r *Runner) forkRemotely(c *call, plain process.Command) forkRunner {
+	return func(ctx context.Context, task snapshot.Task, work string) (process.Outcome, []byte, error) {
+		var encoded, words bytes.Buffer
+		plain.Stdout, plain.Stderr = nil, &words
+		job := process.Job{Commands: []process.Command{plain}, Work: work, Task: filepath.Join(work, snapshot.OwnPrefix+"task")}
+		if err := errors.Join(gob.NewEncoder(&encoded).Encode(task), os.WriteFile(job.Task, encoded.Bytes(), 0o600)); err != nil {
+			return process.Outcome{}, nil, err
+		}
+		outcome, err := r.runRemotely(ctx, c, job)
+		return outcome, words.Bytes(), err
+	}
 }
 
 // isPortable is true of an action that needs only its inputs and the toolchain.

@@ -79,16 +79,16 @@ func (r *Runner) compareFork(ctx context.Context, a *Action, work string, fork f
 	if err != nil {
 		return "", err
 	}
-	pool, err := snapshot.Private()
+	pool, err := snapshot.Private(0)
 	if err != nil {
 		return "", err
 	}
 	defer pool.Remove()
-	_, output, err := f.run(ctx, pool, plain, work, "")
+	_, output, err := f.run(ctx, pool.Run, plain, work, "")
 	// No snapshot is kept of a file that was written within the last tick of the file system's clock.
 	for wait := 5 * time.Millisecond; errors.Is(err, snapshot.ErrChanged) && wait < 4*time.Second; wait *= 2 {
 		time.Sleep(wait)
-		_, output, err = f.run(ctx, pool, plain, work, "")
+		_, output, err = f.run(ctx, pool.Run, plain, work, "")
 	}
 	if err != nil {
 		return "", err

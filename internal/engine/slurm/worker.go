@@ -3,6 +3,7 @@ package slurm
 import (
 	"bytes"
 	"context"
+	"encoding/gob"
 	"fmt"
 	"io"
 	"maps"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/hipbuild/hipbuild/cache"
 	"github.com/hipbuild/hipbuild/internal/engine/sched"
+	"github.com/hipbuild/hipbuild/internal/engine/snapshot"
 	"github.com/hipbuild/hipbuild/internal/sys/files"
 	"github.com/hipbuild/hipbuild/internal/sys/process"
 )
@@ -32,6 +34,10 @@ func Work(ctx context.Context, in io.Reader, out io.Writer) error {
 		return fmt.Errorf("%s runs only as a step of a Slurm job", WorkCommand)
 	}
 	w := &worker{node: os.Getenv("SLURMD_NODENAME"), cpus: cpus, run: process.RunAll}
+	if pool, err := snapshot.Private(sched.UsableMemory() / 4); err == nil {
+		defer pool.Remove()
+		w.snapshots = pool
+	}
 	w.serve(ctx, in, out)
 	return nil
 }
@@ -41,8 +47,9 @@ type worker struct {
 	cpus int
 	run  func(context.Context, []process.Command) (process.Outcome, int, error)
 
-	room *sched.Scheduler // keeps the orders within the node's memory too
-	view *files.View      // replaced by the greeting, which no other order overlaps
+	snapshots *snapshot.Pool   // nil if there is no folder for them
+	room      *sched.Scheduler // keeps the orders within the node's memory too
+	view      *files.View      // replaced by the greeting, which no other order overlaps
 }
 
 func (w *worker) serve(ctx context.Context, in io.Reader, out io.Writer) {
@@ -81,7 +88,12 @@ func (w *worker) carryOut(ctx context.Context, o order) (completion, error) {
 	if err := o.Inputs.await(ctx, o.Job.Work); err != nil {
 		return completion{}, fmt.Errorf("it does not see what is written to the build folder (%w)", err)
 	}
-	done, err := w.runCommands(ctx, o.Job.Commands)
+	var done completion
+	if o.Job.Task != "" {
+		done = w.runForked(ctx, o.Job)
+	} else {
+		done, err = w.runCommands(ctx, o.Job.Commands)
+	}
 	if err == nil {
 		done.Outputs, err = list(o.Job.Work)
 	}
@@ -116,6 +128,18 @@ func isAs(view *files.View, path string, want cache.Digest) bool {
 	view.Refresh(path)
 	digest, _ := view.Digest(path)
 	return digest == want
+}
+
+// runForked reports any trouble as a failure of the command, so that the plain one comes next.
+func (w *worker) runForked(ctx context.Context, job process.Job) completion {
+	var task snapshot.Task
+	encoded, err := os.ReadFile(job.Task)
+	if err == nil && w.snapshots != nil && gob.NewDecoder(bytes.NewReader(encoded)).Decode(&task) == nil {
+		if outcome, words, err := w.snapshots.Run(ctx, task, job.Work); err == nil {
+			return completion{Outcome: outcome, Streams: []streams{{Stderr: words}}}
+		}
+	}
+	return completion{Outcome: process.Outcome{ExitCode: 1}}
 }
 
 // runCarried runs an order in a folder of the node's own.

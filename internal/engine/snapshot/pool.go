@@ -70,10 +70,10 @@ func Open() (*Pool, error) {
 	return p, nil
 }
 
-// Private returns a pool of its own, until Remove.
-func Private() (*Pool, error) {
-	dir, err := os.MkdirTemp("", "hipbuild-self-test-")
-	return &Pool{dir: dir, memory: defaultMemory, idle: defaultIdle, owner: os.Getpid()}, err
+// Private returns a pool of its own, until Remove. It may take memory bytes, or the default if that is more.
+func Private(memory int64) (*Pool, error) {
+	dir, err := os.MkdirTemp("", "hipbuild-private-snapshots-")
+	return &Pool{dir: dir, memory: max(memory, defaultMemory), idle: defaultIdle, owner: os.Getpid()}, err
 }
 
 // Remove ends a private pool.

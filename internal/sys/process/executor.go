@@ -12,6 +12,8 @@ type Job struct {
 	Commands []Command
 	Work     string                  // the action's private folder
 	Verify   map[string]cache.Digest // files that must be the same there
+	// Task is a file in Work that holds a snapshot.Task as a gob, to be done in place of the one command. Its words are that one's Stderr.
+	Task string
 	// Portable says that the commands need only Verify's files and a copy of Work, at any path.
 	Portable bool
 	Priority time.Duration // the work that waits behind it
