@@ -57,18 +57,6 @@ func (h *Host) Compile(ctx context.Context, label runner.Label, command []string
 	return a, nil
 }
 
-// ReadDepfile returns the files that the command of a Compile action read.
-func ReadDepfile(work string) ([]string, error) { return includes.ReadDepfile(work, depfileName) }
-
-// AddToDepfile has a Compile action discover files that were read on its behalf.
-func AddToDepfile(work string, more []string) error {
-	read, err := ReadDepfile(work)
-	if err != nil {
-		return err
-	}
-	return os.WriteFile(filepath.Join(work, depfileName), includes.FormatDepfile("out", append(read, more...), false), 0o666)
-}
-
 // ExpectNoDepfile is the Before of a Compile action whose source is preprocessed already.
 func ExpectNoDepfile(work string) error {
 	return os.WriteFile(filepath.Join(work, depfileName), includes.FormatDepfile("out", nil, false), 0o666)

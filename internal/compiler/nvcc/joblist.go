@@ -219,16 +219,6 @@ func (jobs *jobList) nameArchs() {
 	}
 }
 
-// lastDevicePass is the position of the cicc step whose stub the host compile takes, or -1.
-func (jobs *jobList) lastDevicePass() int {
-	for i, st := range slices.Backward(jobs.steps) {
-		if st.tool == cicc {
-			return i
-		}
-	}
-	return -1
-}
-
 func (jobs *jobList) isRelocatable() bool {
 	return slices.ContainsFunc(jobs.steps, func(st *step) bool { return slices.Contains(st.args, "--device-c") })
 }

@@ -222,7 +222,3 @@ func markerName(line []byte) (name int, isMarker bool) {
 	}
 	return bytes.IndexByte(line, '"') + 1, true
 }
-
-func includesBinary(text []byte) bool {
-	return bytes.Contains(text, []byte(".incbin")) || bytes.Contains(text, []byte(`.include \"`))
-}
