@@ -144,12 +144,13 @@ func open(options Options, remoteBudget time.Duration) (*Cache, error) {
 func (c *Cache) Dir() string { return c.options.Dir }
 
 // Identity changes with the trusted keys, and with the remote cache that hits are
-// uploaded to. A build that would be skipped under one must look its results up under another.
+// uploaded to and its credentials. A build that would be skipped under one must look
+// its results up under another.
 func (c *Cache) Identity() string {
 	if c.remote == nil || c.remote.uploads == nil {
 		return c.trust.id
 	}
-	return c.trust.id + " " + c.remote.id
+	return c.trust.id + " " + c.remote.health.tag()
 }
 
 // Get looks for an entry in the cache folder. Its blobs are there too, or are

@@ -60,21 +60,27 @@ func (s *server) exchange(ctx context.Context, method string, area store.Area, i
 // makeFolder makes the folders above dir too, where they are missing.
 func (s *server) makeFolder(ctx context.Context, dir string) error {
 	_, err, _ := s.folders.Do(dir, func() (any, error) {
-		target := *s.base
-		target.Path, target.RawPath = dir+"/", ""
-		response, err := s.send(ctx, "MKCOL", &target, nil)
+		err := s.mkcol(ctx, dir)
 		if status := statusOf(err); (status == http.StatusConflict || status == http.StatusNotFound) && path.Dir(dir) != "/" {
 			if err = s.makeFolder(ctx, path.Dir(dir)); err == nil {
-				response, err = s.send(ctx, "MKCOL", &target, nil)
+				err = s.mkcol(ctx, dir)
 			}
-		}
-		if err == nil {
-			discard(response)
-		} else if statusOf(err) == http.StatusMethodNotAllowed { // it exists
-			err = nil
 		}
 		return nil, err
 	})
+	return err
+}
+
+func (s *server) mkcol(ctx context.Context, dir string) error {
+	target := *s.base
+	target.Path, target.RawPath = dir+"/", ""
+	response, err := s.send(ctx, "MKCOL", &target, nil)
+	if err == nil {
+		return response.Body.Close()
+	}
+	if statusOf(err) == http.StatusMethodNotAllowed { // it exists
+		return nil
+	}
 	return err
 }
 
