@@ -12,14 +12,18 @@ type System struct {
 	Clang    int
 	ROCm     string
 	Compiler string // the one that discovery must choose
+	Flags    string // that it needs when called by hand, where Debian's HIP is there too
 	Env      []string
 }
 
 // The systems. All have HIP 6.4's headers and runtime.
 var (
 	Debian21  = System{Name: "debian-sid", Clang: 21, ROCm: "/usr", Compiler: "/usr/bin/clang++-21"}
-	ROCm18    = System{Name: "opt-rocm", Clang: 18, ROCm: "/opt/rocm", Compiler: "/opt/rocm/bin/amdclang++"}
-	TheRock23 = System{Name: "therock", Clang: 23, ROCm: "/opt/therock", Compiler: "/opt/therock/bin/amdclang++", Env: []string{"ROCM_PATH=/opt/therock"}}
+	ROCm18    = System{Name: "opt-rocm", Clang: 18, ROCm: "/opt/rocm", Compiler: "/opt/rocm/bin/amdclang++", Flags: "-isystem/opt/rocm/include"}
+	TheRock23 = System{
+		Name: "therock", Clang: 23, ROCm: "/opt/therock", Compiler: "/opt/therock/bin/amdclang++", Env: []string{"ROCM_PATH=/opt/therock"},
+		Flags: "-isystem/opt/therock/include --rocm-device-lib-path=/opt/therock/lib/llvm/amdgcn/bitcode",
+	}
 )
 
 // On runs the project's commands on a system, whose /usr and /opt they see. CMake 4 and Ninja are on PATH there.
