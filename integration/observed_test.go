@@ -151,8 +151,9 @@ func TestWhatCannotBeObservedIsNotCachedAndIsCounted(t *testing.T) {
 	t.Cleanup(func() { _ = daemon.Close() })
 	call := "bash -c ': </dev/tcp/" + strings.Replace(daemon.Addr().String(), ":", "/", 1) + "'"
 	for script, reason := range map[string]string{
-		call + "; cat in >out":     "talks to a daemon",
-		"cat in >out; echo 1 >>in": "changed during the run",
+		call + "; cat in >out":       "talks to a daemon",
+		"head -1 /proc/cpuinfo >out": "this machine's devices",
+		"cat in >out; echo 1 >>in":   "changed during the run",
 	} {
 		p := testenv.FromMap(t, scriptGenerator(script))
 		for range 2 {

@@ -86,6 +86,7 @@ const editedProject = `
 #include <hip/hip_runtime.h>
 #include "value.h"
 extern "C" __global__ void two(int *p) { p[threadIdx.x] ^= VALUE; }
+void keepsTwo() { two<<<1, 1>>>(nullptr); }
 -- host.cpp --
 #include "value.h"
 int host() { return VALUE; }

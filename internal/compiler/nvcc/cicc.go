@@ -98,19 +98,15 @@ func (s *Splitter) compileDevice(ctx context.Context, p *pipeline, st *step, inp
 	return result, err
 }
 
-// audit compares reused code with a plain run's. The host's stub and link-time IR hold line numbers
-// that reach no machine code, so the lowered code that they are made from stands for them.
+// audit compares reused code with a plain run's. The host's stub holds line numbers, and is reused only where they reach no object.
 func (d *devicePass) audit(ctx context.Context, taken runner.Result) error {
 	plain, err := d.r.Run(ctx, d.whole)
 	if err != nil {
 		return err
 	}
-	withoutLines := func(result runner.Result) map[string]runner.Artifact {
-		files := maps.Clone(result.Files)
-		maps.DeleteFunc(files, func(name string, _ runner.Artifact) bool { return name == stubName || filepath.Ext(name) == ".ltoir" })
-		return files
-	}
-	d.r.Compare(d.whole.Label, "an earlier version of the source", withoutLines(taken), withoutLines(plain))
+	reused, _ := d.codeOf(taken)
+	made, _ := d.codeOf(plain)
+	d.r.Compare(d.whole.Label, "an earlier version of the source", reused, made)
 	return nil
 }
 

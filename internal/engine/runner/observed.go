@@ -147,7 +147,10 @@ func (o *observation) isOurs(a observe.Access, abs, work string) bool {
 
 func (o *observation) add(a observe.Access, dir, work string) {
 	abs := o.absolute(dir, a.Path)
-	if o.isOurs(a, abs, work) {
+	if abs == observe.CPUInfo && o.c.Kind == Generate {
+		o.unrepeatable = observe.Hardware
+	}
+	if abs == observe.CPUInfo || o.isOurs(a, abs, work) {
 		return
 	}
 	names := []string{o.Portable(abs)}

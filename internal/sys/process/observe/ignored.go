@@ -22,8 +22,11 @@ var housekeeping = []string{
 	"/run/nscd", "/var/run/nscd", "/var/lib/sss", "/run/systemd/userdb", "/run/systemd/journal",
 }
 
+// CPUInfo is reported, for the caller to judge: a linker only counts the cores there.
+const CPUInfo = "/proc/cpuinfo"
+
 func isHousekeeping(path string) bool {
-	return !strings.HasPrefix(path, "/dev/shm/") && slices.ContainsFunc(housekeeping, func(dir string) bool { return isInside(path, dir) })
+	return path != CPUInfo && !strings.HasPrefix(path, "/dev/shm/") && slices.ContainsFunc(housekeeping, func(dir string) bool { return isInside(path, dir) })
 }
 
 // hardware starts the paths by which programs find GPUs and other devices.
