@@ -183,10 +183,3 @@ func (c *Cache) warnUnwritable(err error) {
 		c.options.Warn(fmt.Sprintf("cannot write to the cache in %s: %v; new results are not kept", c.Dir(), err))
 	})
 }
-
-// LocalPath is where the local folder keeps a blob, for reading in place. It counts as a use.
-// The caller checks the content, which may be damaged.
-func (c *Cache) LocalPath(digest Digest) (path string, present bool) {
-	_, present = c.local.Use(store.Blobs, digest)
-	return c.local.Path(store.Blobs, digest), present
-}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -53,7 +54,7 @@ func TestAMDCodeEqualsStockAcrossFlags(t *testing.T) {
 		}
 		p := testenv.New(t, leanHIP+flagSensitiveKernel+"-- hipbuild.toml --\n"+manifest, clang)
 		split := assertStockCode(t, p, outputs...)
-		assert.Len(t, split.Ran("front-end"), 2*(len(outputs)-4), "all but the two flags for fast contraction survive the split")
+		assert.Len(t, split.Ran("front-end"), 2*len(outputs), "every flag survives the split")
 
 		code := func(name string) testenv.Code { return testenv.MachineCode(t, p.Path("build/release/amd/bin", name)) }
 		assert.NotEqual(t, code("p2-false"), code("p3-false"), "the kernel must be one that contraction changes")
@@ -249,5 +250,43 @@ int main(int argc, char **) { if (argc > 1) kernel<<<1, 1>>>(0); }
 `, clang)
 		// The link's own check finds the static kernel under one name in every pass.
 		assertStockCode(t, p, "bin/app")
+	})
+}
+
+func TestAMDHostCodeIsTheStockDriversUnderEachFlag(t *testing.T) {
+	t.Parallel()
+	onBothClangs(t, func(t *testing.T, clang testenv.Option) {
+		flagSets := []string{
+			`"-fstack-protector-strong", "-fstack-clash-protection", "-fcf-protection=full", "-fno-plt"`,
+			`"-march=x86-64-v3", "-ffunction-sections", "-fvisibility=hidden", "-ftls-model=initial-exec"`,
+			`"-march=x86-64-v3", "-ffast-math"`, `"-ffast-math", "-fno-omit-frame-pointer"`,
+		}
+		manifest := "[project]\nname = 'host'\ngpus = ['gfx90a']\n"
+		for i, flags := range flagSets {
+			manifest += fmt.Sprintf("[target.p%d]\nkind = 'shared'\nsources = ['kernel.hip']\nhost-flags = [%s]\n%s", i, flags, leanFlags)
+		}
+		p := testenv.New(t, leanHIP+flagSensitiveKernel+`
+thread_local float total;
+struct Guard { ~Guard(); };
+float host(const float *a, int n) {
+  Guard guard;
+  char line[9000];
+  for (int i = 0; i < n; i++) total += a[i] * a[i + 1] + __builtin_sqrtf(a[i]);
+  if (total < 0) throw printf("%p", line);
+  return total;
+}
+-- hipbuild.toml --
+`+manifest, clang)
+		assert.Len(t, forked(p.Build()), 2*len(flagSets))
+		p.Build("--stock", "--build-dir", "stock")
+		for i := range flagSets {
+			code := func(dir string) string {
+				listing := p.MustExec("objdump", "-d", "--no-show-raw-insn", "--disassemble=_Z4hostPKfi", fmt.Sprintf("%s/release/amd/lib/libp%d.so", dir, i)).Stdout
+				_, listing, _ = strings.Cut(listing, "<_Z4hostPKfi>:")
+				return regexp.MustCompile(`(?m)^ *[0-9a-f]+:|-?0x[0-9a-f]+\(%rip\)|\b[0-9a-f]+ <.*`).ReplaceAllString(listing, "")
+			}
+			require.Contains(t, code("stock"), "addss")
+			assert.Equal(t, code("stock"), code("build"), flagSets[i])
+		}
 	})
 }

@@ -216,9 +216,10 @@ func TestLaunchersBuildASharedHeaderOnce(t *testing.T) {
 		"Makefile": "all: a.o b.o c.o\n%.o: %.hip\n\thipbuild launch --explain $(CXX) -O2 -c $<\n",
 		"a.hip":    launchKernel, "b.hip": launchKernel + "int b;\n", "c.hip": launchKernel + "int c;\n",
 	})
+	p.Env = append(p.Env, "XDG_RUNTIME_DIR="+p.Path(".."))
 	tc := testenv.AMD(t, 22)
 	p.MustExec("ln", "-s", tc.Compiler, "amdclang++")
 	said := p.MustExec("make", "-s", "-j3", "CXX=./amdclang++ --offload-arch=gfx90a "+strings.Join(tc.Flags, " ")).Stderr
-	assert.Equal(t, 1, strings.Count(said, "precompile hip/hip_runtime.h (gfx90a)"), said)
+	assert.Len(t, pausedOf(t, p), 2, "one for the host and one for the arch")
 	assert.Equal(t, 3, strings.Count(said, "front-end "), said)
 }

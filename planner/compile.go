@@ -16,7 +16,10 @@ func (p *planner) codegen(n *node) Codegen {
 	if c.Legacy && c.RDC && n.Kind == manifest.Static {
 		c.HostLTO = false
 	}
-	c.OpenMP = len(n.reach(openMPCode)) > 0
+	// Header-only code is compiled by its users.
+	for _, user := range n.walk(func(dep *node) bool { return dep.Kind == manifest.Headers }) {
+		c.OpenMP = c.OpenMP || user.OpenMP
+	}
 	return c
 }
 

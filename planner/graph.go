@@ -16,7 +16,6 @@ type node struct {
 	deps       []*node
 	generators []string
 	mode       mode
-	reached    map[*search][]*node
 }
 
 // mode holds the settings that objects must share to be linked together.
@@ -42,7 +41,7 @@ func newGraph(project *manifest.Project, vendor gpu.Vendor) map[string]*node {
 	var nodes []*node
 	for _, t := range project.Targets {
 		if t.Builds(string(vendor)) {
-			n := &node{Target: t, vendor: vendor, reached: map[*search][]*node{}}
+			n := &node{Target: t, vendor: vendor}
 			n.lists, n.err = t.For(string(vendor))
 			n.mode = mode{t.RDC, t.LTO.Device, t.LTO.Host, t.ThinLTO, t.Legacy && vendor == gpu.AMD}
 			graph[t.Name] = n
@@ -65,8 +64,7 @@ func newGraph(project *manifest.Project, vendor gpu.Vendor) map[string]*node {
 // spreadModes carries an archive's mode to those who link it. The legacy
 // driver also spreads back down, since the two drivers' RDC objects do not mix.
 func spreadModes(nodes []*node) {
-	// A pass goes all the way up the graph, or all the way down.
-	for changed := true; changed; slices.Reverse(nodes) {
+	for changed := true; changed; {
 		changed = false
 		for _, n := range nodes {
 			for _, dep := range n.deps {
@@ -90,56 +88,19 @@ func (m *mode) inherit(from mode) {
 	m.legacy = m.legacy || from.legacy
 }
 
-// search is a walk of which only some nodes matter.
-type search struct{ follow, keep func(*node) bool }
-
-var (
-	publicSettings = &search{(*node).isLibrary, func(n *node) bool {
-		l := n.lists
-		return len(l.PublicIncludes)+len(l.PublicDefines)+len(l.PublicFlags)+len(l.Packages)+len(n.generators) > 0
-	}}
-	// Header-only code is compiled by its users.
-	openMPCode  = &search{func(n *node) bool { return n.Kind == manifest.Headers }, func(n *node) bool { return n.OpenMP }}
-	codeObjects = &search{func(n *node) bool { return n.Kind != manifest.Executable }, func(n *node) bool { return n.Kind == manifest.CodeObject }}
-)
-
-// reach returns those of walk's nodes that s keeps. It builds on each dependency's
-// answer, so that a long chain is not walked again from each of its links.
-func (n *node) reach(s *search) []*node {
-	found, known := n.reached[s]
-	if known {
-		return found
-	}
-	if s.keep(n) {
-		found = append(found, n)
-	}
-	sources := 0
-	for _, dep := range n.deps {
-		if s.follow(dep) {
-			found, sources = append(found, dep.reach(s)...), sources+1
-		}
-	}
-	if sources > 1 {
-		found = lastOfEach(found)
-	}
-	n.reached[s] = found
-	return found
+// withLibraries returns n and every library below it.
+func (n *node) withLibraries() []*node {
+	return n.walk(func(dep *node) bool { return dep.isLibrary() })
 }
-
-// withLibraries returns those among n and the libraries below it that hand anything to a compile.
-func (n *node) withLibraries() []*node { return n.reach(publicSettings) }
 
 // linked returns n and the libraries that its link reads. An RDC archive ends
 // in the shared or sealed library that links it: a second copy would register
 // its kernels and device variables twice.
 func (n *node) linked() []*node {
-	ownDeviceCode := map[*node]bool{}
-	for _, dep := range n.walk((*node).isOpen) {
-		ownDeviceCode[dep] = true
-	}
+	ownDeviceCode := n.walk(func(dep *node) bool { return dep.isOpen() })
 	return n.walk(func(dep *node) bool {
 		if dep.isOpen() && dep.mode.rdc {
-			return ownDeviceCode[dep]
+			return slices.Contains(ownDeviceCode, dep)
 		}
 		return dep.isLibrary()
 	})

@@ -26,11 +26,7 @@ func (p *planner) planLink(n *node, t *Target) error {
 	link.Flags = slices.Clone(p.Flags.LD)
 	compileFlags := slices.Concat(p.Flags.C, p.Flags.CXX, p.Profile.Flags)
 	var libs, sharedDirs []string
-	linked := []*node{n}
-	if !n.isOpen() || p.ArchiveNeeds {
-		linked = n.linked()
-	}
-	for _, library := range linked {
+	for _, library := range n.linked() {
 		if library != n && library.Kind != manifest.Headers {
 			file := path.Join(p.vendorDir(n.vendor), library.File())
 			t.Libraries = append(t.Libraries, Library{Target: library.Name, Shared: library.Kind == manifest.Shared})
@@ -47,15 +43,15 @@ func (p *planner) planLink(n *node, t *Target) error {
 		link.LibDirs = append(link.LibDirs, marked(library.lists.LibDirs)...)
 		link.Flags = append(link.Flags, marked(library.lists.LinkFlags)...)
 		libs = appendLibs(libs, marked(library.lists.Libs))
-		compileFlags = append(compileFlags, slices.Concat(library.lists.PublicFlags, library.lists.Flags, library.lists.HostFlags)...)
+		compileFlags = slices.Concat(compileFlags, library.lists.PublicFlags, library.lists.Flags, library.lists.HostFlags)
 	}
 	link.Flags = append(RuntimeFlags(compileFlags), link.Flags...)
 	if err := p.planDeviceFlags(n, link); err != nil {
 		return err
 	}
 
-	for _, dep := range n.reach(codeObjects) {
-		if dep != n {
+	for _, dep := range n.walk(func(dep *node) bool { return dep.Kind != manifest.Executable })[1:] {
+		if dep.Kind == manifest.CodeObject {
 			t.CodeObjects = append(t.CodeObjects, dep.Name)
 		}
 	}
@@ -100,9 +96,6 @@ func (p *planner) planDeviceFlags(n *node, link *Link) error {
 // serves both. Repeats within one list stay: they are how archives that need
 // each other get linked.
 func appendLibs(libs, later []string) []string {
-	if len(later) == 0 {
-		return libs
-	}
 	return append(slices.DeleteFunc(libs, func(lib string) bool { return slices.Contains(later, lib) }), later...)
 }
 

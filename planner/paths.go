@@ -42,9 +42,9 @@ func marked(words []string) []string {
 }
 
 // firstOfEach drops repeats from a list in which the first match wins.
-func firstOfEach[T comparable](words []T) []T {
-	seen := map[T]bool{}
-	return slices.DeleteFunc(slices.Clone(words), func(word T) bool {
+func firstOfEach(words []string) []string {
+	seen := map[string]bool{}
+	return slices.DeleteFunc(slices.Clone(words), func(word string) bool {
 		repeat := seen[word]
 		seen[word] = true
 		return repeat
@@ -52,7 +52,7 @@ func firstOfEach[T comparable](words []T) []T {
 }
 
 // lastOfEach drops repeats from a list in which later items serve earlier ones.
-func lastOfEach[T comparable](words []T) []T {
+func lastOfEach(words []string) []string {
 	words = slices.Clone(words)
 	slices.Reverse(words)
 	words = firstOfEach(words)

@@ -23,8 +23,6 @@ type Request struct {
 	BuildDir string                  // absolute
 	Targets  []string                // targets and generators to build; none means all targets
 	Flags    EnvironmentFlags
-	// ArchiveNeeds has each archive list all that lies below it, which for a chain of them is quadratic.
-	ArchiveNeeds bool
 	// Package answers as pkg-config does. It is called only for projects that name packages.
 	Package func(name string) (Package, error)
 }
@@ -75,7 +73,7 @@ type Target struct {
 	Params     []manifest.Param // of a code object
 
 	// Link lacks the objects and libraries, which exist only during a build.
-	// Of an archive that is not sealed, it tells what its users will need, if ArchiveNeeds is set.
+	// Of an archive that is not sealed, it tells what its users will need.
 	Link      Link
 	Libraries []Library // each once, dependents first
 	// CodeObjects are the targets that it or its libraries may load while running.

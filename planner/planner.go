@@ -14,25 +14,23 @@ import (
 // planner holds the state of one call to New.
 type planner struct {
 	Request
-	plan       Plan
-	vendors    []gpu.Vendor
-	graphs     map[gpu.Vendor]map[string]*node
-	makers     map[string]*manifest.Generator // by output
-	packages   map[string]Package
-	added      map[ID]bool // generators have no vendor
-	trail      []ID        // what is being added, to show a cycle
-	unfinished map[ID]bool // the same, to find one
+	plan     Plan
+	vendors  []gpu.Vendor
+	graphs   map[gpu.Vendor]map[string]*node
+	makers   map[string]*manifest.Generator // by output
+	packages map[string]Package
+	added    map[ID]bool // generators have no vendor
+	trail    []ID        // what is being added, to show a cycle
 }
 
 // New plans the requested targets and all that they need.
 func New(request Request) (*Plan, error) {
 	p := &planner{
-		Request:    request,
-		graphs:     map[gpu.Vendor]map[string]*node{},
-		makers:     map[string]*manifest.Generator{},
-		packages:   map[string]Package{},
-		added:      map[ID]bool{},
-		unfinished: map[ID]bool{},
+		Request:  request,
+		graphs:   map[gpu.Vendor]map[string]*node{},
+		makers:   map[string]*manifest.Generator{},
+		packages: map[string]Package{},
+		added:    map[ID]bool{},
 	}
 	for _, vendor := range slices.Sorted(maps.Keys(p.Archs)) {
 		if len(p.Archs[vendor]) > 0 {
@@ -134,9 +132,9 @@ func (p *planner) addForEachVendor(name string) error {
 // once runs add the first time that id is asked for. The manifest has refused
 // cycles of deps; one through a generated file shows only here.
 func (p *planner) once(id ID, at manifest.Place, add func() error) error {
-	if p.unfinished[id] {
+	if start := slices.Index(p.trail, id); start >= 0 {
 		var names []string
-		for _, step := range p.trail[slices.Index(p.trail, id):] {
+		for _, step := range p.trail[start:] {
 			names = append(names, step.Name)
 		}
 		return at.Errorf("", "dependency cycle: %s -> %s", strings.Join(names, " -> "), id.Name)
@@ -144,9 +142,9 @@ func (p *planner) once(id ID, at manifest.Place, add func() error) error {
 	if p.added[id] {
 		return nil
 	}
-	p.added[id], p.unfinished[id] = true, true
+	p.added[id] = true
 	p.trail = append(p.trail, id)
-	defer func() { p.trail, p.unfinished[id] = p.trail[:len(p.trail)-1], false }()
+	defer func() { p.trail = p.trail[:len(p.trail)-1] }()
 	return add()
 }
 

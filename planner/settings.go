@@ -33,6 +33,7 @@ type Settings struct {
 	Includes       []string
 	SystemIncludes []string
 	Defines        []string
+	Varying        []string            // the names of those in which a kernel's variants differ
 	Flags          []string            // as the user gave them for this language
 	HostFlags      []string            // for host code alone
 	ArchDefines    map[string][]string // by entry of Archs

@@ -45,8 +45,8 @@ func (p *Project) useCompiler(vendor, path string) {
 	p.toolchains += fmt.Sprintf("\n[toolchain.%s]\ncompiler = %q\n", vendor, path)
 }
 
-// SharedCache uses the suite's cache, which spares probes and precompiled
-// headers. It is for tests that do not mind which actions run.
+// SharedCache uses the suite's cache, which spares probes and
+// self-tests. It is for tests that do not mind which actions run.
 func SharedCache() Option {
 	return func(p *Project) { p.Cache = filepath.Join(suiteDir(p.t), "cache") }
 }

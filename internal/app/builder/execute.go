@@ -53,31 +53,11 @@ func (e *execution) addSteps(plan *planner.Plan) {
 	for _, g := range plan.Generators {
 		e.generators[g.Name] = e.add(func(ctx context.Context) error { return e.generate(ctx, g) })
 	}
-	// Sources that become readable together are announced together.
-	type batchKey struct {
-		vendor     gpu.Vendor
-		generators string
-	}
-	batches := map[batchKey][]planner.Compile{}
-	announcements := map[batchKey]*step{}
 	for _, t := range plan.Targets {
 		p := &product{Target: t, compiles: t.Compiles()}
 		e.targets[t.ID] = p
-		key := batchKey{t.Vendor, strings.Join(t.Generators, "\x00")}
-		if t.Kind != manifest.CodeObject {
-			batches[key] = append(batches[key], p.compiles...)
-		}
-		if announcements[key] == nil {
-			announcements[key] = e.add(func(ctx context.Context) error {
-				err := e.awaitGenerators(ctx, t.Generators)
-				if err == nil {
-					e.drivers[t.Vendor].Announce(batches[key])
-				}
-				return err
-			})
-		}
 		p.step = e.add(func(ctx context.Context) error {
-			if err := announcements[key].wait(ctx); err != nil {
+			if err := e.awaitGenerators(ctx, t.Generators); err != nil {
 				return err
 			}
 			return e.buildTarget(ctx, p)

@@ -23,9 +23,8 @@ import (
 // installer gathers everything before it writes anything, so that a clash leaves the prefix as it was.
 type installer struct {
 	*workspace.Workspace
-	plan    *planner.Plan
-	targets map[planner.ID]*planner.Target // the plan's
-	cmake   cmake.Package
+	plan  *planner.Plan
+	cmake cmake.Package
 	// Both are keyed by the path below the prefix.
 	copies  map[string]string
 	written map[string][]byte
@@ -41,9 +40,7 @@ func Run(ctx context.Context, w *workspace.Workspace, prefix string, named []str
 			}
 		}
 	}
-	describing := *w
-	describing.Options.ArchiveNeeds = true
-	plan, err := describing.Plan(ctx, named)
+	plan, err := w.Plan(ctx, named)
 	if err != nil {
 		return nil, err
 	}

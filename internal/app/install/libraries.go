@@ -19,13 +19,12 @@ func isLibrary(t *manifest.Target) bool {
 }
 
 func (in *installer) planned(name string, vendor gpu.Vendor) *planner.Target {
-	if in.targets == nil {
-		in.targets = map[planner.ID]*planner.Target{}
-		for _, t := range in.plan.Targets {
-			in.targets[t.ID] = t
+	for _, t := range in.plan.Targets {
+		if t.Name == name && t.Vendor == vendor {
+			return t
 		}
 	}
-	return in.targets[planner.ID{Name: name, Vendor: vendor}]
+	return nil
 }
 
 // below returns the libraries among names and those that they depend on, dependencies first.
@@ -53,30 +52,16 @@ func (in *installer) below(vendor gpu.Vendor, names ...string) []*manifest.Targe
 
 // describeLibraries also adds the headers and prebuilt files that the libraries need.
 func (in *installer) describeLibraries(vendor gpu.Vendor, named []string) (libraries []cmake.Library, err error) {
-	own := map[string]cmake.Library{} // of those that hand their users anything
-	visible := map[string][]string{}  // those, at or below each library
 	for _, t := range in.below(vendor, named...) {
-		lists, _ := t.For(string(vendor))
-		foreign, err := in.addHeaders(t, vendor, lists)
-		if err != nil {
-			return nil, err
-		}
-		seen := map[string]bool{}
-		for _, dep := range lists.Deps {
-			for _, name := range visible[dep] {
-				if !seen[name] {
-					visible[t.Name], seen[name] = append(visible[t.Name], name), true
-				}
-			}
-		}
-		if len(foreign)+len(lists.Packages)+len(lists.PublicDefines)+len(lists.PublicFlags) > 0 {
-			own[t.Name] = cmake.Library{Includes: foreign, Packages: lists.Packages, Defines: lists.PublicDefines, Flags: lists.PublicFlags}
-			visible[t.Name] = append(visible[t.Name], t.Name)
-		}
 		l := cmake.Library{Name: t.Name, Kind: t.Kind}
-		for _, name := range visible[t.Name] {
-			l.Includes, l.Packages = append(l.Includes, own[name].Includes...), append(l.Packages, own[name].Packages...)
-			l.Defines, l.Flags = append(l.Defines, own[name].Defines...), append(l.Flags, own[name].Flags...)
+		for _, visible := range in.below(vendor, t.Name) {
+			lists, _ := visible.For(string(vendor))
+			foreign, err := in.addHeaders(visible, vendor, lists)
+			if err != nil {
+				return nil, err
+			}
+			l.Includes, l.Packages = append(l.Includes, foreign...), append(l.Packages, lists.Packages...)
+			l.Defines, l.Flags = append(l.Defines, lists.PublicDefines...), append(l.Flags, lists.PublicFlags...)
 		}
 		l.Defines, l.Flags = in.forUsers(l.Defines, l.Flags)
 		if err := in.describeLink(&l, t, vendor); err != nil {

@@ -62,11 +62,9 @@ func Build(ctx context.Context, r *runner.Runner, d driver.Driver, t Target) err
 	return writeBundle(ctx, r, d, index, objects, path.Join(t.VendorDir, t.Manifest.Output))
 }
 
-// codeObject compiles one variant. No other shares its macros, so the driver is
-// told that its sources are alone, and precompiles no header for just one.
+// codeObject compiles one variant.
 func codeObject(ctx context.Context, d driver.Driver, name string, sources []planner.Compile, t gpu.Target) (runner.Artifact, error) {
 	sources = edited(sources, func(s *planner.Settings) { s.Archs = []string{t.String()} })
-	d.Announce(sources)
 	return d.CodeObject(ctx, name, sources, t.String())
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -122,7 +123,10 @@ func plainTarget(t gpu.Target) gpu.Target {
 
 // withParams adds a macro per parameter. stem tells the variant's actions from the others'.
 func withParams(sources []planner.Compile, stem string, params tune.Params) []planner.Compile {
-	compiles := edited(sources, func(s *planner.Settings) { s.Defines = slices.Concat(s.Defines, params.Items()) })
+	compiles := edited(sources, func(s *planner.Settings) {
+		s.Defines = slices.Concat(s.Defines, params.Items())
+		s.Varying = slices.Sorted(maps.Keys(params))
+	})
 	for i := range compiles {
 		compiles[i].Target = stem
 	}

@@ -22,16 +22,7 @@ type clangCompiler struct {
 }
 
 func newClang(l *launcher, r *runner.Runner, tc *toolchain.AMD) *clangCompiler {
-	cc := &clangCompiler{l, r, tc, clang.New(r, tc, false)}
-	cc.driver.AnnounceCommands(func() (all []clang.Invocation) {
-		for _, peer := range l.peers() {
-			for _, src := range peer.sources {
-				all = append(all, cc.invocation(peer, src))
-			}
-		}
-		return all
-	})
-	return cc
+	return &clangCompiler{l, r, tc, clang.New(r, tc, false)}
 }
 
 func (cc *clangCompiler) invocation(c *command, src source) clang.Invocation {

@@ -1,8 +1,6 @@
 package launch
 
 import (
-	"encoding/json"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -119,39 +117,4 @@ func TestSystemHeadersAreLeftOutOnlyWhenSure(t *testing.T) {
 	read := []string{"a.h", "/usr/include/stdio.h", "/usr/include/mine/b.h", "/dep/c.h", "/elsewhere/d.h", "/cc/bin/../include/e.h"}
 	assert.Equal(t, []string{"a.h", "/usr/include/mine/b.h", "/elsewhere/d.h"},
 		withoutSystemHeaders(read, cmdline.GCC.Parse(strings.Fields("cc -I/usr/include/mine -isystem /dep -I /usr/include")), []string{"/cc/include"}))
-}
-
-func TestPeersComeFromTheDatabaseAbove(t *testing.T) {
-	root := t.TempDir()
-	require.NoError(t, os.WriteFile(root+"/compile_commands.json", []byte(strings.ReplaceAll(`[
-		{"directory": "ROOT/sub", "command": "cc -DA=\"x y\" -o a.o -c a.hip"},
-		{"directory": "ROOT/sub", "arguments": ["hipbuild", "launch", "cc", "-c", "b.hip"]},
-		{"directory": "ROOT/sub", "command": "other -c c.hip"},
-		{"directory": "ROOT", "command": "cc -c d.hip"}]`, "ROOT", root)), 0o644))
-	l := &launcher{dir: root + "/sub", typed: []string{"cc", "-c", "b.hip"}}
-	require.NoError(t, l.read())
-	var got []string
-	for _, peer := range l.peers() {
-		src := peer.sources[0]
-		got = append(got, strings.Join(append(peer.spell(peer.compileFlags(src)), src.path), "|"))
-	}
-	assert.Equal(t, []string{"cc|-DA=x y|a.hip", "cc|b.hip"}, got)
-}
-
-func TestPeersOfALargeBuildAreABlockThatHoldsTheSource(t *testing.T) {
-	root := t.TempDir()
-	entries := make([]databaseEntry, 3*maxPeers+1)
-	for i := range entries {
-		file := fmt.Sprintf("%s/%d.hip", root, i)
-		entries[i] = databaseEntry{Directory: root, File: file, Arguments: []string{"cc", "-c", file}}
-	}
-	data, err := json.Marshal(entries)
-	require.NoError(t, err)
-	require.NoError(t, os.WriteFile(root+"/compile_commands.json", data, 0o644))
-	for _, i := range []int{0, maxPeers, 3 * maxPeers} {
-		l := &launcher{dir: root, typed: entries[i].Arguments}
-		require.NoError(t, l.read())
-		assert.Len(t, l.peers(), maxPeers)
-		assert.Contains(t, l.peers(), l.command)
-	}
 }

@@ -32,7 +32,6 @@ func (w *Workspace) Plan(ctx context.Context, targets []string) (*planner.Plan, 
 	}
 	return planner.New(planner.Request{
 		Project: w.Project, Profile: w.Profile, Archs: w.Archs(), BuildDir: w.BuildDir, Targets: targets, Flags: flags,
-		ArchiveNeeds: w.Options.ArchiveNeeds,
 		Package: func(name string) (planner.Package, error) {
 			return files.Remember(w.Files, []string{"pkg-config", w.Project.Dir, name}, func(view *files.View) (planner.Package, error) {
 				return findPackage(ctx, view, name)

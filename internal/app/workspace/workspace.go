@@ -31,8 +31,7 @@ type Options struct {
 	Set      []string // each K=V
 	BuildDir string
 	// AnyFolder lets a folder without a manifest pass for a project with the default settings.
-	AnyFolder    bool
-	ArchiveNeeds bool // see planner.Request
+	AnyFolder bool
 
 	Jobs      int
 	KeepGoing bool

@@ -1,5 +1,4 @@
-// Package bitstream reads the container of LLVM's bitcode and of clang's
-// precompiled headers, as llvm/docs/BitCodeFormat.rst describes it.
+// Package bitstream reads the container of LLVM's bitcode, as llvm/docs/BitCodeFormat.rst describes it.
 package bitstream
 
 import (
@@ -41,11 +40,8 @@ type Abbreviation []operand
 // Record has its leading values, and a whole array or blob as bytes: an embedded object is one.
 type Record struct {
 	Code   uint64
-	Length int // of all its values
 	Values []uint64
 	Bytes  []byte
-
-	codeStart, codeEnd uint64 // in bits; equal if the record is abbreviated
 }
 
 // bitstream sets failed at the first fault, and from then on reads zeros.
@@ -135,33 +131,6 @@ func Walk(data []byte, onBlock func(*Block) bool) bool {
 // Skip is the callback for blocks of no interest.
 func Skip(*Block) bool { return true }
 
-// Renumber gives a record of this block, in the file's data, the highest code
-// that fits its place. An abbreviated record stays as it is.
-func (b *Block) Renumber(r Record) {
-	// The last bit stays clear: it ends the number.
-	for at := r.codeStart; at+1 < r.codeEnd; at++ {
-		b.data[at/8] |= 1 << (at % 8)
-	}
-}
-
-// Overwrite changes a value of one of this block's records, in the file's data, and reports
-// whether it could. The record must be unabbreviated, and both values under 32.
-func (b *Block) Overwrite(r Record, index int, value uint64) bool {
-	const width = 6
-	if r.codeStart == r.codeEnd || index >= len(r.Values) || max(r.Values[index], value) >= 1<<(width-1) {
-		return false
-	}
-	place := bitstream{data: b.data, position: r.codeEnd}
-	for range 1 + index { // the length comes first
-		place.variable(width)
-	}
-	for bit := range uint64(width - 1) {
-		at := place.position + bit
-		b.data[at/8] = b.data[at/8]&^(1<<(at%8)) | byte(value>>bit&1)<<(at%8)
-	}
-	return true
-}
-
 // SharedAbbreviations reads a BlockInfo block: what each kind of block starts with.
 func (b *Block) SharedAbbreviations() (shared map[uint64][]Abbreviation, sound bool) {
 	shared = map[uint64][]Abbreviation{}
@@ -197,9 +166,7 @@ func (b *Block) Walk(onRecord func(Record), onBlock func(*Block) bool) bool {
 		case id == defineAbbreviation:
 			b.Abbreviations = append(b.Abbreviations, b.abbreviation())
 		case id == plainRecord:
-			r := Record{codeStart: b.position}
-			r.Code = b.variable(6)
-			r.codeEnd = b.position
+			r := Record{Code: b.variable(6)}
 			for n := b.count(6); n > 0 && !b.failed; n-- {
 				r.add(b.variable(6))
 			}
@@ -213,7 +180,7 @@ func (b *Block) Walk(onRecord func(Record), onBlock func(*Block) bool) bool {
 
 // add keeps a record's leading values, which are all that is ever asked for.
 func (r *Record) add(value uint64) {
-	if r.Length++; len(r.Values) < 64 {
+	if len(r.Values) < 64 {
 		r.Values = append(r.Values, value)
 	}
 }

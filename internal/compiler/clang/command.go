@@ -24,7 +24,7 @@ func (d *Driver) invocation(c planner.Compile) Invocation {
 	}
 	in := Invocation{
 		Label: runner.Label{Kind: runner.Compile, Vendor: "amd", Target: c.Target, Subject: c.Source},
-		Args:  args.([]string), Source: c.Source,
+		Args:  args.([]string), Source: c.Source, Varying: c.Varying,
 	}
 	if c.Language == planner.HIP {
 		in.Unit = c.Unit

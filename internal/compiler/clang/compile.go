@@ -10,7 +10,6 @@ import (
 
 	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/driver"
-	"github.com/hipbuild/hipbuild/internal/compiler/pch"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 	"github.com/hipbuild/hipbuild/internal/sys/files"
 	"github.com/hipbuild/hipbuild/planner"
@@ -22,6 +21,8 @@ type Invocation struct {
 	Args   []string // the compiler and its flags, without -c, -o, the source and dependency flags
 	Source string
 	Unit   string // as in planner.Compile; a -cuid among Args wins
+	// Varying are the macros in which compiles of one source differ, such as the parameters of a kernel.
+	Varying []string
 }
 
 func (in Invocation) unitID() string {
@@ -33,7 +34,11 @@ func (in Invocation) unitID() string {
 		return arg.Is(cmdline.Arch|cmdline.Colour) || hasPrefix(arg.Text[0], "-W", "-Xarch_gfx", "-Xarch_"+spirvArch, "--no-offload-arch=",
 			"-mcode-object-version=", "-use-spirv-backend", "--offload-compress", "--offload-jobs", "--start-no-unused", "--end-no-unused")
 	})
-	return digestOf(append(options.Words(), in.Unit)...)[:16]
+	id := digestOf(append(options.Words(), in.Unit)...)[:16]
+	for len(unitHash(id)) != fullHashLength {
+		id = digestOf(id)[:16]
+	}
+	return id
 }
 
 // command is the whole command but for its output.
@@ -62,9 +67,6 @@ const (
 	deviceFile    = "device-"
 	assembledFile = "assembled" // see sourceAction
 	headersFile   = "headers"
-	// By arch; see handler.go.
-	fullIRFile  = "full-ir-" // the front end's IR, where the device code was made without the handler
-	handlerFile = "handler-" // an empty file, where the device code has it
 )
 
 // parts is a compiled source, before anything packs it into one file.
@@ -72,9 +74,8 @@ type parts struct {
 	form  form
 	files map[string]runner.Artifact
 	// Of a source that Compile built.
-	in       Invocation
-	plan     *compilePlan
-	restored sync.Map // see withHandler
+	in   Invocation
+	plan *compilePlan
 }
 
 // linkable is what the host's linker needs of it.
@@ -83,27 +84,6 @@ func (p *parts) linkable() runner.Artifact {
 		return host
 	}
 	return p.files[objectFile]
-}
-
-// Announce tells of compiles that may share precompiled headers.
-func (d *Driver) Announce(compiles []planner.Compile) {
-	d.AnnounceCommands(func() (all []Invocation) {
-		for _, c := range compiles {
-			all = append(all, d.invocation(c))
-		}
-		return all
-	})
-}
-
-// AnnounceCommands is Announce for commands. The list is asked for only when a
-// source has to be parsed. A source that is in no list is taken to have peers.
-func (d *Driver) AnnounceCommands(list func() []Invocation) {
-	d.prefix.Announce(func() (peers []pch.Source) {
-		for _, in := range list() {
-			peers = append(peers, pch.Source{Args: in.Args, Path: in.Source})
-		}
-		return peers
-	})
 }
 
 // Compile builds one source for the host and every arch.
@@ -169,19 +149,12 @@ type compilation struct {
 	made   map[string]runner.Artifact // by the plan's names
 	images map[string]image           // by arch, of the passes that have generate
 	parsed []runner.Result            // of the actions that read the source
-	noted  map[string]runner.Artifact // files of the group that the passes add
-}
-
-func (c *compilation) note(name string, file runner.Artifact) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.noted[name] = file
 }
 
 func (d *Driver) newCompilation(in Invocation, plan *compilePlan) *compilation {
 	return &compilation{
 		Driver: d, Invocation: in, plan: plan,
-		made: map[string]runner.Artifact{}, noted: map[string]runner.Artifact{}, images: map[string]image{},
+		made: map[string]runner.Artifact{}, images: map[string]image{},
 	}
 }
 
@@ -213,7 +186,7 @@ func (d *Driver) compile(ctx context.Context, in Invocation, typed bool) (*parts
 }
 
 func (c *compilation) run(ctx context.Context) (map[string]runner.Artifact, error) {
-	var host runner.Result
+	var host map[string]runner.Artifact
 	early := c.plan.hostRunsEarly()
 	err := c.r.Parallel(ctx, len(c.plan.passes)+1, func(ctx context.Context, i int) (err error) {
 		if i < len(c.plan.passes) {
@@ -226,7 +199,7 @@ func (c *compilation) run(ctx context.Context) (map[string]runner.Artifact, erro
 	if err != nil {
 		return nil, err
 	}
-	out := c.noted
+	out := map[string]runner.Artifact{}
 	if c.plan.form != bundled {
 		if err := c.join(ctx, out); err != nil {
 			return nil, err
@@ -237,7 +210,7 @@ func (c *compilation) run(ctx context.Context) (map[string]runner.Artifact, erro
 			return nil, err
 		}
 	}
-	object := host.Files[c.plan.host.output()]
+	object := host[c.plan.host.output()]
 	switch {
 	case c.plan.form == bundled:
 		out[hostFile] = object

@@ -22,7 +22,7 @@ import (
 	"github.com/hipbuild/hipbuild/internal/compiler/driver"
 	"github.com/hipbuild/hipbuild/internal/compiler/hostcc"
 	"github.com/hipbuild/hipbuild/internal/compiler/includes"
-	"github.com/hipbuild/hipbuild/internal/compiler/pch"
+	"github.com/hipbuild/hipbuild/internal/compiler/preamble"
 	"github.com/hipbuild/hipbuild/internal/compiler/toolchain"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 	"github.com/hipbuild/hipbuild/internal/sys/files"
@@ -30,13 +30,12 @@ import (
 
 // Driver serves one build. It is safe for concurrent use.
 type Driver struct {
-	r           *runner.Runner
-	tc          *toolchain.AMD
-	stock       bool
-	host        *hostcc.Host
-	headers     *includes.Tracker
-	prefix      *pch.Planner
-	orderHeader func() (string, error)
+	r         *runner.Runner
+	tc        *toolchain.AMD
+	stock     bool
+	host      *hostcc.Host
+	headers   *includes.Tracker
+	preambles *preamble.Finder
 
 	plans    sync.Map // digest of a command to its func() (*compilePlan, error)
 	commands sync.Map // *planner.Settings to their flags
@@ -49,8 +48,7 @@ func New(r *runner.Runner, tc *toolchain.AMD, stock bool) *Driver {
 	headers := includes.NewTracker(r)
 	return &Driver{
 		r: r, tc: tc, stock: stock, host: hostcc.New(r), headers: headers,
-		prefix:      pch.NewPlanner(r, headers, pch.Costs{Load: 5, BuildPercent: 140, PaysBlind: true}),
-		orderHeader: sync.OnceValues(func() (string, error) { return toolchain.FunctionOrderHeader(r.Files()) }),
+		preambles: preamble.NewFinder(r.Files(), r.Abs),
 	}
 }
 

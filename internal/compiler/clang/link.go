@@ -50,12 +50,8 @@ type ownInput struct {
 	archive bool
 }
 
-// newLinking may swap link's objects for others.
 func (d *Driver) newLinking(ctx context.Context, link *driver.Link) (*linking, error) {
 	link.Codegen = d.supported(link.Codegen)
-	if err := d.restoreHandlers(ctx, link); err != nil {
-		return nil, err
-	}
 	l := &linking{
 		Driver: d, label: runner.Label{Kind: runner.Link, Vendor: "amd", Target: link.Target, Subject: link.Name},
 		flags: slices.Concat(d.linkFlags(link.Link), link.Flags), archs: link.Archs, archFlags: map[string][]string{}, compress: link.Compress,

@@ -70,12 +70,8 @@ func (d *Driver) swapSection(ctx context.Context, label runner.Label, object run
 
 // Archive makes a static library of ordinary fat objects.
 func (d *Driver) Archive(ctx context.Context, target, name string, members []driver.Object) (runner.Artifact, error) {
-	members, err := d.newHandlerSearch().through(ctx, members)
-	if err != nil {
-		return runner.Artifact{}, err
-	}
 	inputs := make([]runner.Input, len(members))
-	err = d.r.Parallel(ctx, len(members), func(ctx context.Context, i int) (err error) {
+	err := d.r.Parallel(ctx, len(members), func(ctx context.Context, i int) (err error) {
 		inputs[i].Name = members[i].Name
 		inputs[i].File, err = members[i].File(ctx)
 		return err

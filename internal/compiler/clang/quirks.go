@@ -76,9 +76,6 @@ func (d *Driver) supported(c planner.Codegen) planner.Codegen {
 	return c
 }
 
-// mayLeaveOutHandler holds for the versions on which that was shown to change no code.
-func (d *Driver) mayLeaveOutHandler() bool { return 19 <= d.tc.Major && d.tc.Major <= 22 }
-
 // runtimeFlags name HIP's library where the driver would look for it in vain.
 func (d *Driver) runtimeFlags() []string {
 	const name = "libamdhip64.so"

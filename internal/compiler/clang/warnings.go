@@ -1,7 +1,6 @@
 package clang
 
 import (
-	"bytes"
 	"context"
 
 	"github.com/hipbuild/hipbuild/internal/compiler/driver"
@@ -23,16 +22,8 @@ func (c *compilation) sourceSilences(ctx context.Context, words runner.Artifact,
 		return false, err
 	}
 	sets, err := c.r.Sets(ctx, front)
-	read := []string{c.Source}
-	for _, set := range sets {
-		read = append(read, set.Read...)
-	}
 	ignores := false
-	for _, path := range read {
-		text, _ := c.r.Files().ReadFile(c.r.Abs(path))
-		if !bytes.Contains(text, []byte("-Wpass-failed")) {
-			continue
-		}
+	for _, text := range c.textsMentioning(append(sets, runner.Set{Read: []string{c.Source}}), "-Wpass-failed") {
 		for _, pragma := range loopPragma.FindAllStringSubmatch(string(text), -1) {
 			if ignores = pragma[1] == "ignored"; !ignores {
 				return false, err

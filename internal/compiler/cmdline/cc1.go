@@ -2,20 +2,20 @@ package cmdline
 
 import "slices"
 
-// CC1 is the table of the jobs that clang's driver runs with -cc1. A device pass
+// CC1 is the table of the jobs that clang's driver runs with -cc1. A pass
 // is split into front end and back end only if each of its flags is known to be for one of them.
 var CC1 = &Table{rows: slices.Concat(preprocessorRows, []row{
-	{FrontEnd, valued, "-include-pch -mlink-builtin-bitcode -main-file-name -x -o"},
-	{FrontEnd, prefix, "-cuid= -fmacro-prefix-map= -fcoverage- -fpch-"},
+	{FrontEnd, valued, "-include-pch -mlink-builtin-bitcode -main-file-name -fcuda-include-gpubinary -x -o"},
+	{FrontEnd, prefix, "-cuid= -fembed-offload-object= -fmacro-prefix-map= -fcoverage- -fpch-"},
 
 	{BackEnd, valued, `-triple -aux-triple -mrelocation-model -pic-level -aux-target-cpu -aux-target-feature -target-cpu -target-feature
 		-mllvm -resource-dir -ferror-limit -ftemplate-depth -fconstexpr-steps -fconstexpr-depth -ftemplate-backtrace-limit
-		-fmacro-backtrace-limit -stack-protector -stack-protector-buffer-size -source-date-epoch`},
+		-fmacro-backtrace-limit -stack-protector -stack-protector-buffer-size -source-date-epoch -tune-cpu`},
 	{BackEnd, prefix, `-W -O -std= -flto= -mframe-pointer= -fvisibility -debugger-tuning= -fdebug-compilation-dir= -fdebug-prefix-map=
 		-fgnuc-version= -debug-info-kind= -dwarf-version= -mcode-object-version= -ffp-contract= -fdenormal-fp-math
 		-complex-range= --gpu-max-threads-per-block= -fgpu-default-stream= -ftemplate- -fconstexpr- -fbracket-depth -fdiagnostics-
 		-fopenmp-version= -fatomic- -fno-atomic- -pedantic -mprintf-kind= -ffp-exception-behavior=ignore
-		-funwind-tables= -gheterogeneous-dwarf= -fclang-abi-compat= -fmax-type-align=`},
+		-funwind-tables= -gheterogeneous-dwarf= -fclang-abi-compat= -fmax-type-align= -fcf-protection= -ftls-model=`},
 	{BackEnd, alone, `-cc1 -emit-obj -emit-llvm-bc -emit-llvm-uselists -flto-unit -disable-free -clear-ast-before-backend -disable-llvm-verifier
 		-discard-value-names -fhalf-no-semantic-interposition -fno-rounding-math -mconstructor-aliases -fcuda-is-device -fno-threadsafe-statics
 		-fcuda-allow-variadic-functions -fapply-global-visibility-to-externs -fdeprecated-macro -fno-autolink --offload-new-driver
@@ -28,7 +28,8 @@ var CC1 = &Table{rows: slices.Concat(preprocessorRows, []row{
 		-nogpulib --no-offloadlib -fhip-kernel-arg-name -fallow-half-arguments-and-returns -foffload-uniform-block -fno-offload-uniform-block
 		-fgpu-exclude-wrong-side-overloads -foffload-implicit-host-device-templates -fno-signed-char -fchar8_t -fno-char8_t
 		-fno-sized-deallocation -faligned-allocation -fms-extensions -fdeclspec -fwrapv-pointer -fno-delete-null-pointer-checks
-		-fmath-errno -fopenmp-simd -nobuiltininc -nostdinc++ -fno-show-column`},
+		-fmath-errno -fopenmp-simd -nobuiltininc -nostdinc++ -fno-show-column -pic-is-pie
+		-fstack-clash-protection -fno-plt`},
 
 	{Uncacheable, prefix, `-split-dwarf -coverage-notes-file -coverage-data-file -ftime-trace -opt-record-file -serialize-diagnostic-file
 		-stack-usage-file -stats-file -save-temps -dependency-file -header-include-file -fmodules -fmodule-file

@@ -43,9 +43,6 @@ type Link struct {
 type Driver interface {
 	// Command is the stock command that compiles c to output.
 	Command(c planner.Compile, output string) []string
-	// Announce tells of compiles that will follow, so that they can share work.
-	// Their sources and generated headers exist by then.
-	Announce(compiles []planner.Compile)
 	Compile(ctx context.Context, c planner.Compile) (Object, error)
 	Archive(ctx context.Context, target, name string, members []Object) (runner.Artifact, error)
 	// Seal makes an archive whose device code is linked already and private to it.

@@ -118,25 +118,6 @@ func (t *Tracker) Consulted(read, command []string, builtIn ...string) (runner.C
 	return consulted, nil
 }
 
-// Shadow returns a file in one of the other folders that a compile, which read
-// these files and searched searchDirs, might have found had it searched them too.
-func (t *Tracker) Shadow(read, searchDirs, others []string) string {
-	loaded, err := t.load(read)
-	if err != nil {
-		return err.Error()
-	}
-	s := search{dirs: searchDirs, byMacro: slices.ContainsFunc(loaded, func(f file) bool { return f.testsByMacro })}
-	for _, name := range slices.Sorted(maps.Keys(s.names(loaded))) {
-		for _, dir := range others {
-			path := t.runner.Abs(Join(dir, name))
-			if t.runner.Files().Exists(path) && !t.runner.Files().IsDir(path) {
-				return Join(dir, name) + " shadows a header of the toolchain"
-			}
-		}
-	}
-	return ""
-}
-
 // sharedSet spares each source the thousands of searches for the toolchain's headers.
 func (t *Tracker) sharedSet(s search, system []file) runner.SetID {
 	fields := append([]string{strconv.FormatBool(s.byMacro), strconv.Itoa(len(s.dirs))}, s.dirs...)

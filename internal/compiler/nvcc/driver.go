@@ -42,10 +42,6 @@ func objectName(source string) string {
 	return fmt.Sprintf("%s-%s.o", withoutExtension(filepath.Base(source)), cache.Sum([]byte(source)).String()[:8])
 }
 
-// Announce does nothing.
-func (d *Driver) Announce([]planner.Compile) {
-}
-
 // Compile makes the object of one source.
 func (d *Driver) Compile(ctx context.Context, c planner.Compile) (driver.Object, error) {
 	label := runner.Label{Kind: runner.Compile, Vendor: vendor, Target: c.Target, Subject: c.Source}

@@ -25,10 +25,10 @@ import (
 var ownFlags = []string{"--orig_src_file_name", "--orig_src_path_name", "--frandom-seed"}
 
 // fromSnapshot returns the action of cudafe++ or cicc as a fork, or nil.
-func (s *Splitter) fromSnapshot(ctx context.Context, p *pipeline, st *step, a *runner.Action) (*runner.Action, error) {
+func (s *Splitter) fromSnapshot(ctx context.Context, p *pipeline, st *step, a *runner.Action) (*runner.Forked, error) {
 	input := slices.IndexFunc(a.Inputs, func(input runner.Input) bool { return filepath.Ext(input.Name) == ".ii" })
 	listed, hasList := p.preprocessed(st).Files[boundariesName]
-	if !s.r.Snapshots().Enabled() || input < 0 || !hasList {
+	if input < 0 || !hasList {
 		return nil, nil
 	}
 	name, hostPass := a.Inputs[input].Name, s.r.Expand(p.jobs.steps[0].args)
@@ -50,7 +50,7 @@ func (s *Splitter) fromSnapshot(ctx context.Context, p *pipeline, st *step, a *r
 		return nil, nil
 	}
 	forked.Recipe.Description = start.Describe(string(st.tool), a.Arch)
-	return &runner.Action{Commands: a.Commands, Inputs: a.Inputs, Forked: forked}, nil
+	return forked, nil
 }
 
 // fork is a command paused after the start of its text, which is the file name in its private folder.

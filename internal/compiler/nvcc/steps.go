@@ -125,7 +125,7 @@ func (s *Splitter) action(ctx context.Context, p *pipeline, st *step, inputs []r
 	_, a.Weight = st.tool.kind()
 	a.Inputs, a.Outputs, a.Reproduce = append(a.Inputs, inputs...), append(a.Outputs, st.outputs...), p.reproduce
 	if st.tool == cudafe || st.tool == cicc {
-		a.Shortcut = func(ctx context.Context, a *runner.Action) (*runner.Action, error) {
+		a.Shortcut = func(ctx context.Context, a *runner.Action) (*runner.Forked, error) {
 			return s.fromSnapshot(ctx, p, st, a)
 		}
 	}

@@ -74,11 +74,15 @@ type neighbours struct {
 const sampled = 24
 
 // Choose returns the longest preamble that most of the sources beside this one share, or nil.
-// The choice changes no result, so it may follow from files that are not being built.
-func (f *Finder) Choose(source string, search Search) *Preamble {
+// The choice changes no result, so it may follow from files that are not being built. A source that is
+// built for many values of some macros is its own neighbour, up to the first step that may need one.
+func (f *Finder) Choose(source string, search Search, varying ...string) *Preamble {
 	cuts := f.cutsOf(source, search)
 	if cuts == nil {
 		return nil
+	}
+	if len(varying) > 0 {
+		return beforeUseOf(varying, cuts).preamble()
 	}
 	near := f.neighboursOf(source, search)
 	self := 0
@@ -100,6 +104,19 @@ func (f *Finder) Choose(source string, search Search) *Preamble {
 		}
 	}
 	return nil
+}
+
+// beforeUseOf guesses that only angled includes, of libraries, have no use for the macros.
+func beforeUseOf(macros []string, cuts []cut) (last cut) {
+	mayUse := func(step Step) bool {
+		return strings.Contains(step.Text, `"`) || slices.ContainsFunc(macros, func(name string) bool { return strings.Contains(step.Text, name) })
+	}
+	for _, c := range cuts {
+		if !slices.ContainsFunc(c.steps, mayUse) {
+			last = c
+		}
+	}
+	return last
 }
 
 func (f *Finder) neighboursOf(source string, search Search) *neighbours {

@@ -33,13 +33,6 @@ func amdOverlay(v *files.View) (string, error) {
 	return installSupport(v, "hip5-amd", embedded("headers/amd"))
 }
 
-// FunctionOrderHeader returns a file that, precompiled with HIP's headers for a
-// device pass, keeps the functions that those always define in their order.
-func FunctionOrderHeader(v *files.View) (string, error) {
-	dir, err := installSupport(v, "precompile", embedded("headers/precompile"))
-	return filepath.Join(dir, "hipbuild_order.h"), err
-}
-
 // cudaEdit is a change to one of HIP 5's NVIDIA headers, from a CUDA major version on.
 type cudaEdit struct {
 	from          int

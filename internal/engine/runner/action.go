@@ -36,7 +36,7 @@ type Kind string
 const (
 	Query       Kind = "query"        // asks a driver for its job list
 	Generate    Kind = "generate"     // a project's own command
-	Precompile  Kind = "precompile"   // a precompiled header
+	Precompile  Kind = "precompile"   // what snapshots need, once for each compiler
 	Preprocess  Kind = "preprocess"   // nvcc's preprocessing steps
 	FrontEnd    Kind = "front-end"    // source to IR for one arch; cicc
 	BackEnd     Kind = "back-end"     // IR to machine code for one arch; ptxas
@@ -83,9 +83,6 @@ type Artifact struct {
 type Input struct {
 	Name string
 	File Artifact
-	// InPlace spares a large file its private copy. The cache may then lose it
-	// while the command runs, so it is for a Shortcut's inputs alone.
-	InPlace bool
 }
 
 // Action is one cacheable piece of work. Its key is made of Commands, the
@@ -130,16 +127,9 @@ type Action struct {
 	// Vet sees each text file that only observation found, and may say why the result must not be stored.
 	Vet func(text []byte) (unrepeatable string)
 
-	// Shortcut is asked on a miss for a faster way to an equivalent result. Only Commands,
-	// Inputs, Discover, Prelude and Func of its answer count, the last ahead of this action's own. The
-	// key stays this action's. If it answers nil, or its commands fail, the action runs as it is.
-	Shortcut func(context.Context, *Action) (*Action, error)
-
-	// Forked is for the answer of a Shortcut.
-	Forked *Forked
-
-	// Prelude is put before the commands' words: the warnings of work that a shortcut skips.
-	Prelude string
+	// Shortcut is asked on a miss for a way to run the one command from a snapshot. If
+	// it answers nil, or that way fails, the command runs as it is.
+	Shortcut func(context.Context, *Action) (*Forked, error)
 
 	// Comparable takes out of an output what differs in every run, for an audit.
 	Comparable func([]byte) []byte
@@ -167,8 +157,8 @@ type Consulted struct {
 	Stored []SetID
 	// Complete says that this is known to be all, so it serves where nothing can be observed.
 	Complete bool
-	// Immaterial are files that the commands are seen to read, and that change no result.
-	Immaterial []string
+	// Unkeyed are files that an input already stands for. They only must not change during the run.
+	Unkeyed []Set
 }
 
 // Set lists paths: absolute, relative to the project, or starting with a mark.

@@ -181,9 +181,6 @@ func (r *Runner) place(ctx context.Context, inputs []Input, work string) error {
 				return err
 			}
 		}
-		if input.InPlace && (r.linkToCache(input.File, path) || r.linkToScratch(ctx, input.File, path)) {
-			continue
-		}
 		private, err := r.Path(ctx, input.File)
 		if err != nil {
 			return err

@@ -9,6 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/hipbuild/hipbuild/cache"
+	"github.com/hipbuild/hipbuild/internal/engine/snapshot"
+	"github.com/hipbuild/hipbuild/internal/sys/process"
 )
 
 // plant puts other content in the entry under a key.
@@ -48,8 +50,15 @@ func TestAuditFindsAWrongShortcut(t *testing.T) {
 	f := newFixture(t)
 	f.options.Audit = true
 	a := script("quick", `echo right >"$1"`)
-	a.Shortcut = func(context.Context, *Action) (*Action, error) { return script("short", `echo wrong >"$1"`), nil }
-	_, err := f.try(runAll(a))
+	a.Shortcut = func(context.Context, *Action) (*Forked, error) {
+		return &Forked{Restore: func(_, output string) (string, error) { return output, nil }}, nil
+	}
+	_, err := f.try(func(ctx context.Context, r *Runner) error {
+		r.fork = func(_ context.Context, _ snapshot.Task, work string) (process.Outcome, []byte, error) {
+			return process.Outcome{}, nil, os.WriteFile(work+"/out", []byte("wrong"), 0o666)
+		}
+		return runAll(a)(ctx, r)
+	})
 	require.EqualError(t, err, "audit: link quick: out from its shortcut differs from a plain run's")
 }
 

@@ -19,22 +19,22 @@ import (
 	"github.com/hipbuild/hipbuild/internal/sys/process/observe"
 )
 
-// admit waits for a slot, and tries each way to the result in turn.
-func (r *Runner) admit(ctx context.Context, c *call, ways []*Action, alone bool) error {
+// admit waits for a slot, and runs the action in it.
+func (r *Runner) admit(ctx context.Context, c *call, alone bool) error {
 	past := r.history.recall(c.Label, c.Weight)
 	wish := sched.Request{Priority: past.Tail, Memory: past.PeakMemory, Alone: alone}
 	for again := !alone && r.goesRemote(c, past); again; {
-		err := r.inSlot(ctx, c, ways, wish, true)
+		err := r.inSlot(ctx, c, wish, true)
 		if !errors.Is(err, errNotElsewhere) {
 			return err
 		}
 		r.Log().Info("not run remotely", "action", c.ID(), "error", err)
 		again, c.record.Node = errors.Is(err, process.ErrRetry), ""
 	}
-	return r.inSlot(ctx, c, ways, wish, false)
+	return r.inSlot(ctx, c, wish, false)
 }
 
-func (r *Runner) inSlot(ctx context.Context, c *call, ways []*Action, wish sched.Request, remote bool) error {
+func (r *Runner) inSlot(ctx context.Context, c *call, wish sched.Request, remote bool) error {
 	slot, release, err := r.acquire(ctx, wish, remote)
 	if err != nil {
 		return err
@@ -52,28 +52,21 @@ func (r *Runner) inSlot(ctx context.Context, c *call, ways []*Action, wish sched
 		}
 	}
 	retried := !c.record.Start.IsZero()
-	c.record.Slot, c.record.Start, c.record.Commands = slot, time.Now(), ways[0].Commands
+	c.record.Slot, c.record.Start, c.record.Commands = slot, time.Now(), c.Commands
 	if !retried {
 		r.options.Observer.Started(c.record)
 	}
 	defer func() { c.record.Duration = time.Since(c.record.Start) }()
-	for _, way := range ways {
-		if err = r.execute(ctx, c, way, remote); c.seen.Hindered && errors.As(err, new(*Failure)) {
-			c.unobserved = true
-			err = r.execute(ctx, c, way, remote)
-		}
-		if errors.Is(err, ErrRefused) || way != c.Action && errors.Is(err, process.ErrFailed) {
-			c.record.Forked = false
-			r.Log().Info("a shortcut was refused", "action", c.ID(), "reason", err)
-			continue
-		}
-		if failure := new(Failure); !errors.As(err, &failure) || failure.OutOfMemory {
-			break
-		}
-		if way != c.Action {
-			r.Log().Info("a shortcut was refused", "action", c.ID(), "output", c.record.Output)
-		}
+	if err = r.execute(ctx, c, remote); errors.Is(err, errRefused) {
+		r.Log().Info("a shortcut was refused", "action", c.ID(), "reason", err)
+		c.forked = nil
+		err = r.execute(ctx, c, remote)
 	}
+	if c.seen.Hindered && errors.As(err, new(*Failure)) {
+		c.unobserved = true
+		err = r.execute(ctx, c, remote)
+	}
+	c.record.Forked = c.forked != nil
 	if c.record.Status = Ran; err != nil {
 		c.record.Status = Failed
 	}
@@ -83,14 +76,14 @@ func (r *Runner) inSlot(ctx context.Context, c *call, ways []*Action, wish sched
 	return err
 }
 
-// execute runs one way to c's result in a fresh folder, and stores what it makes.
-func (r *Runner) execute(ctx context.Context, c *call, way *Action, remote bool) error {
+// execute runs c in a fresh folder, and stores what it makes.
+func (r *Runner) execute(ctx context.Context, c *call, remote bool) error {
 	work, err := r.scratch.newFolder()
 	if err != nil {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(work) }()
-	if err := r.place(ctx, way.Inputs, work); err != nil {
+	if err := r.place(ctx, c.Inputs, work); err != nil {
 		return err
 	}
 	if c.Before != nil {
@@ -99,23 +92,23 @@ func (r *Runner) execute(ctx context.Context, c *call, way *Action, remote bool)
 		}
 	}
 	start := files.MomentOf(work)
-	c.record.Commands, c.record.Deps = way.Commands, producers(way.Inputs)
-	if err := r.runCommands(ctx, c, way, work, remote); err != nil {
+	c.record.Commands, c.record.Deps = c.Commands, producers(c.Inputs)
+	if err := r.runCommands(ctx, c, work, remote); err != nil {
 		return err
 	}
-	for _, a := range slices.Compact([]*Action{way, c.Action}) {
-		if a.Func == nil {
-			continue
-		}
-		if err := a.Func(ctx, work); err != nil {
+	if c.Func != nil {
+		if err := c.Func(ctx, work); err != nil {
 			return err
 		}
 	}
 	var consulted Consulted
-	if way.Discover != nil {
-		if consulted, err = way.Discover(work); err != nil {
+	if c.Discover != nil {
+		if consulted, err = c.Discover(work); err != nil {
 			return fmt.Errorf("%s of %s: %w", c.Kind, c.Subject, err)
 		}
+	}
+	if c.forked != nil && consulted.Unrepeatable != "" { // such as __TIME__, which stands still in a snapshot
+		return fmt.Errorf("%w: %s", errRefused, consulted.Unrepeatable)
 	}
 	var sideFiles Set
 	if c.observation() != process.Unobserved || c.unobserved {
@@ -168,10 +161,9 @@ func (r *Runner) whyNotStore(ctx context.Context, c *call, consulted Consulted, 
 	return ""
 }
 
-func (r *Runner) runCommands(ctx context.Context, c *call, way *Action, work string, remote bool) error {
+func (r *Runner) runCommands(ctx context.Context, c *call, work string, remote bool) error {
 	marks := strings.NewReplacer(Work, work, Root, r.options.Root, Build, r.options.BuildDir)
 	var words, stdout, stderr bytes.Buffer
-	words.WriteString(way.Prelude)
 	streams := map[bool][2]io.Writer{false: {&words, &words}, true: {&stdout, &stderr}}
 	job := process.Job{Work: work}
 	dir := c.dirFor(work, r.options.Root)
@@ -184,13 +176,13 @@ func (r *Runner) runCommands(ctx context.Context, c *call, way *Action, work str
 		changes = append(changes, files.SessionVariables()...)
 	}
 	env := environment(replaceAll(marks, changes))
-	for _, args := range way.Commands {
+	for _, args := range c.Commands {
 		job.Commands = append(job.Commands, process.Command{
 			Args: replaceAll(marks, args), Dir: dir, Env: env, Observe: c.observation(),
 			Stdout: streams[c.Stdout != ""][0], Stderr: streams[c.Stderr != ""][1],
 		})
 	}
-	outcome, last, err := r.runJob(ctx, c, way, job, remote)
+	outcome, last, err := r.runJob(ctx, c, job, remote)
 	if err != nil {
 		return err
 	}
@@ -204,7 +196,7 @@ func (r *Runner) runCommands(ctx context.Context, c *call, way *Action, work str
 	}
 	c.record.Output = strings.ReplaceAll(words.String(), work+"/", "")
 	if outcome.ExitCode != 0 {
-		return r.failure(c, way, last, outcome, work)
+		return r.failure(c, last, outcome, work)
 	}
 	for name, content := range map[string][]byte{c.Stdout: stdout.Bytes(), c.Stderr: stderr.Bytes()} {
 		if name != "" {
@@ -215,9 +207,9 @@ func (r *Runner) runCommands(ctx context.Context, c *call, way *Action, work str
 }
 
 // runJob also returns the position of the last command that ran.
-func (r *Runner) runJob(ctx context.Context, c *call, way *Action, job process.Job, remote bool) (total process.Outcome, last int, err error) {
-	if way.Forked != nil {
-		total, err = r.runForked(ctx, c, way.Forked, job.Commands[0], job.Work, remote)
+func (r *Runner) runJob(ctx context.Context, c *call, job process.Job, remote bool) (total process.Outcome, last int, err error) {
+	if c.forked != nil {
+		total, err = r.runForked(ctx, c, job.Commands[0], job.Work, remote)
 		return total, 0, err
 	}
 	if remote {
@@ -244,13 +236,13 @@ func environment(changes []string) []string {
 	return env
 }
 
-func (r *Runner) failure(c *call, way *Action, command int, outcome process.Outcome, work string) error {
+func (r *Runner) failure(c *call, command int, outcome process.Outcome, work string) error {
 	f := &Failure{Record: c.record, ExitCode: outcome.ExitCode, OutOfMemory: outcome.Killed, Dir: r.options.Root}
-	if f.Reproduce = r.Expand(c.Reproduce); c.Reproduce != nil || way != c.Action || c.Optional {
+	if f.Reproduce = r.Expand(c.Reproduce); c.Reproduce != nil || c.Optional {
 		return f
 	}
 	kept := r.scratch.keep(work, c.ID())
-	f.Reproduce = r.Expand(replaceAll(strings.NewReplacer(Work, kept), way.Commands[command]))
+	f.Reproduce = r.Expand(replaceAll(strings.NewReplacer(Work, kept), c.Commands[command]))
 	if !c.InProject {
 		f.Dir = kept
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/hipbuild/hipbuild/internal/sys/process/observe"
 )
 
-// Forked runs a Shortcut's one command from a snapshot of the compiler.
+// Forked runs an action's one command from a snapshot of the compiler.
 type Forked struct {
 	// Task gets its folder, environment and identity from the action.
 	snapshot.Task
@@ -20,20 +20,18 @@ type Forked struct {
 	Restore func(work, output string) (string, error)
 }
 
-// ErrRefused is for a shortcut that finds, only as it runs, that it might not give the same result.
-var ErrRefused = errors.New("the shortcut does not apply")
-
-// Snapshots is the pool that Forked commands use.
-func (r *Runner) Snapshots() *snapshot.Pool { return r.snapshots }
+// errRefused is for a shortcut that finds, only as it runs, that it might not give the same result.
+var errRefused = errors.New("the shortcut does not apply")
 
 // forkRunner does a task in a private folder, as a snapshot.Pool's Run does.
 type forkRunner func(ctx context.Context, task snapshot.Task, work string) (process.Outcome, []byte, error)
 
-func (r *Runner) runForked(ctx context.Context, c *call, f *Forked, plain process.Command, work string, remote bool) (process.Outcome, error) {
-	fork := forkRunner(r.snapshots.Run)
+func (r *Runner) runForked(ctx context.Context, c *call, plain process.Command, work string, remote bool) (process.Outcome, error) {
+	fork := r.fork
 	if remote {
 		fork = r.forkRemotely(c, plain)
 	}
+	f := c.forked
 	identity := slices.DeleteFunc(slices.Clone(c.parts), func(p part) bool {
 		return p.kind != partTool && p.kind != partVariable && (p.kind != partFile || f.Recipe.Stream == "")
 	})
@@ -42,9 +40,9 @@ func (r *Runner) runForked(ctx context.Context, c *call, f *Forked, plain proces
 	if ctx.Err() != nil {
 		return outcome, ctx.Err()
 	} else if err != nil {
-		return outcome, fmt.Errorf("%w: %w", ErrRefused, err)
+		return outcome, fmt.Errorf("%w: %w", errRefused, err)
 	}
-	c.record.Forked, outcome.Seen = true, observe.Report{Incomplete: observe.Forbidden}
+	outcome.Seen = observe.Report{Incomplete: observe.Forbidden}
 	_, err = io.WriteString(plain.Stderr, output)
 	return outcome, err
 }

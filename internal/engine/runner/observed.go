@@ -74,7 +74,7 @@ func (r *Runner) addObserved(ctx context.Context, c *call, work string, consulte
 }
 
 func (o *observation) learnKnown(ctx context.Context, consulted Consulted) error {
-	o.known = append(o.known, o.usesOf(slices.Concat(o.c.known, consulted.Sets, []Set{{Read: consulted.Immaterial}})...))
+	o.known = append(o.known, o.usesOf(slices.Concat(o.c.known, consulted.Sets)...))
 	for _, id := range consulted.Stored {
 		uses, err := o.setPaths.get(id, func() (map[string]observe.Use, error) {
 			set, err := o.loadSet(ctx, id)

@@ -14,7 +14,6 @@ import (
 	"github.com/hipbuild/hipbuild/cache"
 	"github.com/hipbuild/hipbuild/internal/engine/sched"
 	"github.com/hipbuild/hipbuild/internal/engine/snapshot"
-	"github.com/hipbuild/hipbuild/internal/sys/files"
 	"github.com/hipbuild/hipbuild/internal/sys/process"
 )
 
@@ -27,7 +26,7 @@ var errNotElsewhere = errors.New("could not run on another machine")
 
 // Heavy is true of the kinds that are worth sending to another machine.
 func (k Kind) Heavy() bool {
-	return readsSource(k) || slices.Contains([]Kind{Precompile, BackEnd, DeviceLink, WholeDriver}, k)
+	return readsSource(k) || slices.Contains([]Kind{BackEnd, DeviceLink, WholeDriver}, k)
 }
 
 func (r *Runner) goesRemote(c *call, past pastRun) bool {
@@ -84,21 +83,6 @@ func (r *Runner) isPortable(c *call) bool {
 	isOurs := func(path string) bool { return !filepath.IsAbs(r.Portable(r.Abs(path))) }
 	return (c.Kind == BackEnd || c.Kind == DeviceLink) && !c.InProject && c.Dir == "" && c.Before == nil &&
 		!slices.ContainsFunc(c.known, func(s Set) bool { return slices.ContainsFunc(s.Read, isOurs) })
-}
-
-// linkToScratch makes path lead to the one copy of a large file that all launchers on a cluster share.
-func (r *Runner) linkToScratch(ctx context.Context, a Artifact, path string) bool {
-	if r.options.ScratchDir == "" {
-		return false
-	}
-	shared := filepath.Join(r.options.ScratchDir, a.Digest.String())
-	unlock, _ := r.options.Cache.Lock(ctx, keyOf("copy", shared))
-	defer unlock()
-	_, err := os.Stat(shared)
-	if err != nil {
-		err = files.Replace(shared, func(temp string) error { return r.fetch(ctx, a.Blob, temp, 0o555) })
-	}
-	return err == nil && os.Symlink(shared, path) == nil
 }
 
 // confirmRemote keeps a node with other headers from poisoning the cache.

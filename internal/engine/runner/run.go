@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"slices"
 
 	"github.com/hipbuild/hipbuild/cache"
 	"github.com/hipbuild/hipbuild/internal/sys/process"
@@ -19,6 +18,7 @@ type call struct {
 	parts  keyParts
 	known  []Set // the files behind the parts
 	record *Record
+	forked *Forked // nil once it has been refused
 	result Result
 	// unrepeatable is why the result was not stored.
 	unrepeatable string
@@ -149,21 +149,17 @@ func (r *Runner) produce(ctx context.Context, c *call) error {
 		return ErrSkipped
 	}
 	r.options.Observer.Queued(c.record)
-	ways := []*Action{c.Action}
-	if c.Shortcut != nil {
+	if c.Shortcut != nil && r.snapshots.Enabled() {
 		// What a shortcut shares with other actions is no part of this one's group.
-		shortcut, err := c.Shortcut(Outside(ctx), c.Action)
-		if err != nil && !errors.Is(err, ErrSkipped) {
+		var err error
+		if c.forked, err = c.Shortcut(Outside(ctx), c.Action); err != nil && !errors.Is(err, ErrSkipped) {
 			return err
 		}
-		if shortcut != nil {
-			ways = slices.Insert(ways, 0, shortcut)
-		}
 	}
-	err := r.admit(ctx, c, ways, false)
+	err := r.admit(ctx, c, false)
 	if failure := new(Failure); errors.As(err, &failure) && failure.OutOfMemory && ctx.Err() == nil {
 		r.Warn(c.Subject + " was killed, most likely for lack of memory; trying it again alone")
-		err = r.admit(ctx, c, ways, true)
+		err = r.admit(ctx, c, true)
 	}
 	if failure := new(Failure); errors.As(err, &failure) && c.Optional {
 		r.Log().Info("an optional action failed", "action", c.ID(), "output", c.record.Output)

@@ -68,6 +68,7 @@ type Runner struct {
 	scratch   *scratch
 	history   *history
 	snapshots *snapshot.Pool
+	fork      forkRunner
 
 	local, remote, openGroups func() *sched.Scheduler
 	// lookups bounds the goroutines inside system calls, each of which takes a thread.
@@ -87,7 +88,6 @@ type Runner struct {
 	states   once[stateKey, cache.Blob]
 	stored   once[setKey, SetID]
 	setPaths once[SetID, map[string]observe.Use]
-	intact   once[cache.Blob, bool]
 	searches once[stateKey, *files.Searches]
 
 	// By cache.Blob: content in memory, its file on disk, and a lock on its private copy.
@@ -167,6 +167,7 @@ func newRunner(o Options, past *history, snapshots *snapshot.Pool) *Runner {
 		scratch:   newScratch(o),
 		history:   past,
 		snapshots: snapshots,
+		fork:      snapshots.Run,
 		lookups:   make(chan struct{}, 32),
 		warned:    map[string]bool{},
 	}

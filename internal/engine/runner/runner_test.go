@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/hipbuild/hipbuild/cache"
+	"github.com/hipbuild/hipbuild/internal/engine/snapshot"
 	"github.com/hipbuild/hipbuild/internal/sys/files"
 )
 
@@ -184,12 +185,17 @@ func TestFailureIsNotStoredAndKeepGoingBuildsTheRest(t *testing.T) {
 
 func TestRefusedShortcutFallsBackInSilence(t *testing.T) {
 	f := newFixture(t)
+	t.Setenv("XDG_RUNTIME_DIR", t.TempDir())
 	a := script("plain", `touch "$1"`)
-	a.Shortcut = func(context.Context, *Action) (*Action, error) { return script("short", "echo refused; exit 1"), nil }
+	a.Shortcut = func(context.Context, *Action) (*Forked, error) {
+		recipe := snapshot.Recipe{Args: []string{"sh", "-c", "echo no pause"}, Main: "main"}
+		return &Forked{Task: snapshot.Task{Recipe: recipe}}, nil
+	}
 	summary, err := f.try(runAll(a))
 	require.NoError(t, err)
 	assert.Equal(t, Ran, summary.Records[0].Status)
 	assert.Empty(t, summary.Records[0].Output)
+	assert.False(t, summary.Records[0].Forked)
 }
 
 func TestKilledActionIsRetriedAlone(t *testing.T) {

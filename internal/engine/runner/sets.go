@@ -208,7 +208,7 @@ func (r *Runner) searchesOf(s Set) *files.Searches {
 
 // firstChange is changedSince for all that an action depends on.
 func (r *Runner) firstChange(ctx context.Context, known []Set, consulted Consulted, start files.Moment) (string, error) {
-	for _, set := range slices.Concat(known, consulted.Sets) {
+	for _, set := range slices.Concat(known, consulted.Sets, consulted.Unkeyed) {
 		if path := r.changedSince(set, r.searchesOf(set), start); path != "" {
 			return path, nil
 		}

@@ -154,7 +154,7 @@ func usable(record string) *Snapshot {
 
 func (s *Snapshot) isCurrent() bool { return files.Open("").Hold(s.Stamps) }
 
-// start runs the compiler up to its pause, in a session of its own.
+// start runs the compiler up to its pause, out of reach of the terminal's signals.
 func (p *Pool) start(ctx context.Context, s *Snapshot, r Recipe) error {
 	folder, err := os.MkdirTemp(p.dir, "starting-")
 	if err != nil {
@@ -189,7 +189,7 @@ func (p *Pool) start(ctx context.Context, s *Snapshot, r Recipe) error {
 	cmd.ExtraFiles = []*os.File{listener, journalEnd, opened, library}
 	cmd.Env = append(slices.Concat(r.Env, variables), "TMPDIR="+Folder, "LD_PRELOAD="+libraryPath+" "+os.Getenv("LD_PRELOAD"), "HIPBUILD_PAUSED_SOCKET="+s.socketPath(),
 		fmt.Sprint("HIPBUILD_PAUSED_IDLE=", int64(p.idle.Seconds())), fmt.Sprint("HIPBUILD_PAUSED_OWNER=", p.owner))
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if err = errors.Join(listenErr, openErr, libraryErr, wordsErr); err == nil {
 		err = cmd.Start()
 	}

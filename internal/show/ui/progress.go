@@ -137,8 +137,7 @@ func (p *Progress) Finished(r *runner.Record) {
 	if r.Status == runner.Failed {
 		p.failedPasses[s] = append(p.failedPasses[s], passOf(r))
 	}
-	// A precompiled header's warnings come again with each source that uses it.
-	if strings.TrimSpace(r.Output) != "" && (r.Kind != runner.Precompile || r.Status == runner.Failed) {
+	if strings.TrimSpace(r.Output) != "" {
 		if p.messages[s] == nil {
 			p.messages[s] = &messages{}
 		}

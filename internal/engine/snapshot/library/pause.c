@@ -202,9 +202,14 @@ static int observed_open(const char *path, int flags, va_list rest) {
     serve();
     return syscall(SYS_openat, FOLDER, "empty", O_RDONLY);
   }
-  int file = syscall(SYS_openat, AT_FDCWD, path, flags, (flags & O_CREAT) || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(rest, int) : 0);
+  int mode = (flags & O_CREAT) || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(rest, int) : 0;
+  if (stream_path) return syscall(SYS_openat, AT_FDCWD, path, flags, mode);
+  int file = syscall(SYS_openat, AT_FDCWD, path, flags | O_NONBLOCK, mode);
   struct stat st;
-  if (journal) note(path, file < 0 || syscall(SYS_fstat, file, &st) ? NULL : &st);
+  int found = file >= 0 && !syscall(SYS_fstat, file, &st);
+  // A pipe or a device in place of a header is for the plain run to refuse.
+  if (found && !S_ISREG(st.st_mode) && !S_ISDIR(st.st_mode) && strcmp(path, "/dev/null") && strcmp(path, "/dev/urandom")) _exit(1);
+  note(path, found ? &st : NULL);
   // Ours are deleted at the pause. The compiler knows files by inode, so no other file may get theirs.
   if (journal && file >= 0 && is_ours(path) && dup(file) < 0) _exit(1);
   return file;

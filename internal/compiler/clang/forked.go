@@ -1,0 +1,233 @@
+package clang
+
+import (
+	"bytes"
+	"crypto/md5"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
+	"github.com/hipbuild/hipbuild/internal/compiler/includes"
+	"github.com/hipbuild/hipbuild/internal/compiler/preamble"
+	"github.com/hipbuild/hipbuild/internal/engine/snapshot"
+	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
+)
+
+// A front end's snapshot is its own job on a blank main file in the source's folder. The preamble's steps are
+// forced headers, and the marker comes last. A fork gets the source, less the steps, as the main file's text.
+// So whatever it writes names stand-ins, and restore puts the source's own names in their place.
+
+const (
+	stepPrefix    = snapshot.OwnPrefix + "step-"
+	unitIDStandIn = "hipbuild-unit"
+	// smallestMain holds nearly every source, so that they share one snapshot.
+	smallestMain = 256 << 10
+)
+
+// placeDependent are the macros whose value would show that a header was read as a forced one.
+var placeDependent = []string{"__BASE_FILE__", "__INCLUDE_LEVEL__"}
+
+// forked is a front end that runs from a snapshot.
+type forked struct {
+	*preamble.Preamble
+	source  string
+	standIn string // for the source
+	unitID  string
+	task    snapshot.Task
+}
+
+// fork turns a front end's command, whose private folder is snapshot.Folder, into a task.
+func fork(command []string, p *preamble.Preamble, abs func(string) string, varying []string) (*forked, error) {
+	command, defines := withoutMacros(command, varying)
+	source := command[len(command)-1]
+	main := snapshot.MainPrefix + filepath.Ext(source)
+	f := &forked{Preamble: p, source: source, standIn: strings.TrimSuffix(source, filepath.Base(source)) + main, unitID: joinedValue(command, "-cuid=")}
+	if err := f.objection(command, varying); err != nil {
+		return nil, err
+	}
+	own := map[string][]byte{}
+	args := slices.Concat(command[:2], []string{"-iquote", snapshot.Folder + "steps.hmap"}, withoutPrefixed(command[2:len(command)-1], "-cuid="))
+	args[slices.Index(args, "-o")+1] = "-"
+	var names, paths []string
+	for i, step := range p.Steps {
+		names, paths = append(names, "hipbuild-step-"+strconv.Itoa(i)), append(paths, step.Dir+"/"+stepPrefix+strconv.Itoa(i))
+		own[filepath.Base(paths[i])], args = []byte(step.Text), append(args, "-include", names[i])
+	}
+	own["steps.hmap"] = headerMap(names, paths)
+	text := f.mainText(defines)
+	size := smallestMain
+	for size < len(text) {
+		size *= 2
+	}
+	size++ // clang maps a file only if it does not end with a page
+	f.task = snapshot.Task{
+		Recipe: snapshot.Recipe{
+			Args:  append(args, "-include", snapshot.Folder+snapshot.Marker, "-cuid="+unitIDStandIn, f.standIn),
+			Files: own, Main: main, MainSize: size, Forbidden: placeDependent,
+		},
+		Fork: snapshot.Fork{Stdout: irName, Main: append(bytes.Repeat([]byte(" "), size-len(text)), text...), Overlays: map[string][]byte{}, Forbidden: slices.Clone(varying)},
+	}
+	for _, header := range p.Open[1:] {
+		if header.Rest != nil {
+			f.task.Fork.Overlays[abs(header.Path)] = header.Rest
+		}
+		if header.Guard != "" {
+			f.task.Fork.Forbidden = append(f.task.Fork.Forbidden, header.Guard)
+		}
+	}
+	return f, nil
+}
+
+// withoutMacros takes the definitions of some macros off a command, and returns them as directives.
+func withoutMacros(command, names []string) (rest []string, defines string) {
+	rest = command[:1:1]
+	for _, arg := range cmdline.CC1.Parse(command[1:]) {
+		if name, value, _ := strings.Cut(arg.Value, "="); arg.Name == "-D" && slices.Contains(names, name) && value != "" && !strings.ContainsAny(value, "\n\r\\") {
+			defines += "#define " + name + " " + value + "\n"
+		} else {
+			rest = append(rest, arg.Text...)
+		}
+	}
+	return rest, defines
+}
+
+var lineDirective = lazyregexp.New(`(?m)^[ \t]*#[ \t]*(line\b|[0-9])`)
+
+func (f *forked) objection(command, varying []string) error {
+	words := []byte(strings.Join(command, " "))
+	switch {
+	case len(unitHash(f.unitID)) != fullHashLength || f.unitID == "":
+		return errors.New("its -cuid has a short hash")
+	case strings.ContainsFunc(f.source, unicode.IsControl) || strings.Contains(f.source, "??"):
+		return errors.New("#line cannot spell its name")
+	case slices.Contains(command, "-include-pch"):
+		return errors.New("it has a precompiled header")
+	case (f.DefinesInSource() || varying != nil) && anyHasPrefix(command, "-Wunused-macros", "-Werror=unused-macros", "-Weverything"):
+		return errors.New("-Wunused-macros looks at the source alone")
+	case anyHasPrefix(command, "-debug-info-kind=") && lineDirective.Match(f.Open[0].Text):
+		return errors.New("it has debug information and #line")
+	}
+	for _, word := range slices.Concat(placeDependent, varying) {
+		if snapshot.Mentions(words, word) {
+			return errors.New("a flag mentions " + word)
+		}
+	}
+	for _, header := range f.Open {
+		if header.Guard != "" && snapshot.Mentions(words, header.Guard) {
+			return errors.New("a flag mentions " + header.Guard)
+		}
+	}
+	return nil
+}
+
+// mainText starts with what the compiler is to check of our assumptions. If one is wrong, the fork fails.
+func (f *forked) mainText(defines string) []byte {
+	wrong := []string{"__LINE__ != 2"} // then clang has already counted the blank file's lines
+	for _, header := range f.Open {
+		if header.Guard != "" {
+			wrong = append(wrong, "defined "+header.Guard)
+		}
+		for _, guard := range header.Defined {
+			wrong = append(wrong, "!defined "+guard)
+		}
+	}
+	name := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(f.source)
+	text := fmt.Appendf(nil, "\n#if %s\n#error\n#endif\n%s#line 1 \"%s\"\n", strings.Join(wrong, " || "), defines, name)
+	rest, marked := bytes.CutPrefix(f.Open[0].Rest, []byte(includes.ByteOrderMark))
+	if marked {
+		text = append(text, "   "...) // columns count its bytes
+	}
+	return append(text, rest...)
+}
+
+// restore makes the fork's files and words those of the plain command.
+func (f *forked) restore(work, output string) (string, error) {
+	err := errors.Join(editFile(filepath.Join(work, depfileName), f.restoreDepfile), editFile(filepath.Join(work, irName), f.restoreIR))
+	if output = f.restoreIncludeStacks(output); err == nil && strings.Contains(output, snapshot.OwnPrefix) {
+		err = errors.New("a message points into the preamble")
+	}
+	if err == nil && bytes.HasPrefix(f.Open[0].Text, []byte(includes.ByteOrderMark)) && strings.Contains(output, f.source+":1:") {
+		err = errors.New("a message may quote the byte order mark")
+	}
+	return output, err
+}
+
+func (f *forked) restoreDepfile(text []byte) ([]byte, error) {
+	read, err := includes.ParseDepfile(text)
+	read = slices.DeleteFunc(read, func(path string) bool {
+		return strings.HasPrefix(path, snapshot.Folder) || strings.HasPrefix(filepath.Base(path), snapshot.OwnPrefix)
+	})
+	for _, header := range f.Open[1:] {
+		if !slices.Contains(read, includes.Join(includes.DirOf(header.Path), filepath.Base(header.Path))) {
+			return nil, errors.New("the compiler did not read " + header.Path)
+		}
+	}
+	return includes.FormatDepfile("out", append([]string{f.source}, read...), false), err
+}
+
+var forcedStep = lazyregexp.New(`(?m)^In file included from <built-in>:\d+:\nIn file included from .*` + stepPrefix + `(\d+):(\d+):$`)
+
+func (f *forked) restoreIncludeStacks(output string) string {
+	if output == "" {
+		return ""
+	}
+	return forcedStep.ReplaceAllStringFunc(output, func(stack string) string {
+		match := forcedStep.FindStringSubmatch(stack)
+		index, _ := strconv.Atoi(match[1])
+		line, _ := strconv.Atoi(match[2])
+		if index >= len(f.Steps) || line < 1 || line > len(f.Steps[index].Lines) {
+			return stack
+		}
+		step := f.Steps[index]
+		var lines []string
+		for _, place := range append(slices.Clone(step.IncludedFrom), preamble.Place{File: step.File, Line: step.Lines[line-1]}) {
+			lines = append(lines, fmt.Sprintf("In file included from %s:%d:", place.File, place.Line))
+		}
+		return strings.Join(lines, "\n")
+	})
+}
+
+func (f *forked) restoreIR(ir []byte) ([]byte, error) {
+	replace := func(old, with string) { ir = bytes.ReplaceAll(ir, []byte(old), []byte(with)) }
+	head := func(source string) []byte {
+		return fmt.Appendf(nil, "; ModuleID = '%s'\nsource_filename = \"%s\"\n", source, escapeIR(source))
+	}
+	ir, headed := bytes.CutPrefix(ir, head(f.standIn))
+	replace(initialiserOf(f.standIn), initialiserOf(f.source))
+	replace(unitHash(unitIDStandIn), unitHash(f.unitID))
+	checksum := func(text []byte) string {
+		return fmt.Sprintf(`, checksumkind: CSK_MD5, checksum: "%x")`, md5.Sum(text))
+	}
+	if bytes.Contains(ir, []byte("checksumkind: ")) {
+		replace(checksum(bytes.Repeat([]byte(" "), f.task.Recipe.MainSize)), checksum(f.Open[0].Text))
+		for _, header := range f.Open[1:] {
+			if header.Rest != nil {
+				replace(checksum(header.Rest), checksum(header.Text))
+			}
+		}
+		ir = withChecksum(ir, escapeIR(filepath.Base(f.source)), checksum(f.Open[0].Text))
+	}
+	if !headed || bytes.Contains(ir, []byte(snapshot.OwnPrefix)) {
+		return nil, errors.New("the IR names a stand-in")
+	}
+	return append(head(f.source), ir...), nil
+}
+
+// withChecksum completes the file that #line named, as clang gives such a file no checksum.
+func withChecksum(ir []byte, name, checksum string) []byte {
+	out := make([]byte, 0, len(ir)+len(checksum))
+	for line := range bytes.Lines(ir) {
+		_, file, isFile := bytes.Cut(line, []byte(` = !DIFile(filename: "`))
+		path, _, _ := bytes.Cut(file, []byte(`"`))
+		if isFile && line[0] == '!' && filepath.Base(string(path)) == name && !bytes.Contains(file, []byte(`", checksumkind: `)) {
+			line = append(bytes.Clone(bytes.TrimSuffix(line, []byte(")\n"))), checksum+"\n"...)
+		}
+		out = append(out, line...)
+	}
+	return out
+}

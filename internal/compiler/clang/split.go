@@ -1,0 +1,159 @@
+package clang
+
+import (
+	"bytes"
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
+	"github.com/hipbuild/hipbuild/internal/engine/runner"
+	"github.com/hipbuild/hipbuild/internal/sys/process"
+)
+
+// A pass runs as front end and back end. So an edit that leaves its IR alone stops
+// between the two, and the front end can start from a snapshot.
+
+const (
+	irName = "front-end.ll"
+	// wordsName holds a back end's warnings. IR has neither the source's lines nor its diagnostic
+	// pragmas, so where a back end warns or fails, the pass runs whole and that has the say.
+	wordsName = "warnings"
+)
+
+// pass runs the job of an arch, or of the host for "". Its files are the job's output and assembledFile.
+func (c *compilation) pass(ctx context.Context, arch string, whole sourceJob, inputs []runner.Input) (map[string]runner.Artifact, error) {
+	label := c.Label.With(runner.Compile, arch, "")
+	back, unknown := backEnd(whole.job)
+	if back != nil && c.plan.form != hostOnly { // C and C++ sources are too varied, and often too small, to gain
+		if made, err := c.inTwoSteps(ctx, arch, whole, back, inputs); made != nil || err != nil {
+			return made, err
+		}
+	}
+	if arch == "" && c.plan.form != hostOnly {
+		label.Step = "in one piece"
+		c.r.Log().Info("a host pass runs in one piece", "source", c.Source, "flag", unknown)
+	} else if arch != "" && unknown != "" {
+		label.Step = runner.WholePass
+	}
+	result, err := c.parse(ctx, c.sourceAction(label, whole, inputs))
+	if err == nil && label.Step == runner.WholePass {
+		c.r.Count("whole pass: " + unknown)
+		c.r.WarnRarely(ctx, "device passes with "+unknown+" are not split into front end and back end, so edits to host code rerun them in full")
+	}
+	return result.Files, err
+}
+
+// inTwoSteps returns nil if the pass has to run whole after all.
+func (c *compilation) inTwoSteps(ctx context.Context, arch string, whole sourceJob, back job, inputs []runner.Input) (map[string]runner.Artifact, error) {
+	frontLabel, backLabel := c.Label.With(runner.FrontEnd, arch, ""), c.Label.With(runner.BackEnd, arch, "")
+	if arch == "" {
+		frontLabel, backLabel = c.Label.With(runner.Compile, "", ""), c.Label.With(runner.Compile, "", "back end")
+	}
+	front, err := c.parse(ctx, c.frontEndAction(frontLabel, whole, inputs))
+	// The files that assembly names are relative to the project.
+	if err != nil || front.Files[assembledFile].Size > 0 {
+		return nil, err
+	}
+	ir := front.Files[irName]
+	var a *runner.Action
+	if fusesAnyMultiplyAdd(whole.job) {
+		if a, err = c.backEndFromSource(ctx, backLabel, whole, inputs, front); err != nil {
+			return nil, err
+		}
+	} else {
+		a = c.jobAction(backLabel, map[string]runner.Artifact{irName: ir}, back)
+		// The assembler's own macros can hide that it reads a file.
+		a.Observe, a.Discover = process.WithoutLinks, func(string) (runner.Consulted, error) { return runner.Consulted{Complete: true}, nil }
+	}
+	a.Optional, a.Stderr, a.Outputs = true, wordsName, []string{whole.output(), wordsName}
+	a.Weight = time.Duration(ir.Size) * time.Microsecond / 5
+	result, err := c.r.Run(ctx, a)
+	code, done := result.Files[whole.output()]
+	if done && result.Files[wordsName].Size > 0 {
+		done, err = c.sourceSilences(ctx, result.Files[wordsName], front)
+	}
+	if !done {
+		return nil, err
+	}
+	return map[string]runner.Artifact{whole.output(): code, assembledFile: front.Files[assembledFile]}, err
+}
+
+// frontEnd stops a job before its first LLVM pass. The order of each value's
+// uses is kept, since passes depend on it; ThinLTO's writer would lose it.
+func frontEnd(j job) job {
+	front := job(withoutPrefixed(j, "-emit-obj", "-emit-llvm-", "-flto=")).renamed(map[string]string{j.output(): irName})
+	return slices.Insert(front, 2, "-emit-llvm", "-emit-llvm-uselists", "-disable-llvm-passes")
+}
+
+func (c *compilation) frontEndAction(label runner.Label, whole sourceJob, inputs []runner.Input) *runner.Action {
+	a := c.sourceAction(label, sourceJob{frontEnd(whole.job), whole.reads}, inputs)
+	if at := slices.Index(a.Commands[0], "-main-file-name"); at >= 0 {
+		a.Commands[0][at+1] = unitNameStandIn
+	}
+	a.Func = func(_ context.Context, work string) error { return settleIR(work, c.Source) }
+	a.Discover = func(work string) (runner.Consulted, error) {
+		consulted, err := c.consulted(work, a.Commands[0])
+		consulted.Complete = true // it runs no assembler
+		return consulted, err
+	}
+	a.Shortcut = c.fromSnapshot
+	return a
+}
+
+// fusesAnyMultiplyAdd tells -ffp-contract=fast, which -ffast-math implies. The code generator
+// learns of that mode from the language's options, and a job that reads IR has none.
+func fusesAnyMultiplyAdd(j job) bool {
+	hasNoSuchInstruction := valueOf(j, "-target-cpu") == "x86-64" && !slices.Contains(j, "-target-feature")
+	return joinedValue(j, "-ffp-contract=") == "fast" && !hasNoSuchInstruction
+}
+
+// backEndFromSource is the whole pass under a key of its IR, so that it too runs only when that has changed.
+func (c *compilation) backEndFromSource(ctx context.Context, label runner.Label, whole sourceJob, inputs []runner.Input, front runner.Result) (*runner.Action, error) {
+	a := c.sourceAction(label, whole, append(slices.Clone(inputs), runner.Input{Name: irName, File: front.Files[irName]}))
+	a.Reads, a.Observe = whole.reads, process.Unobserved
+	sets, err := c.r.Sets(ctx, front)
+	sets = append(sets, runner.Set{Read: []string{c.Source}})
+	a.Discover = func(string) (runner.Consulted, error) { return runner.Consulted{Unkeyed: sets}, nil }
+	// Pragmas decide what the back end warns of, and leave no trace in IR.
+	for _, text := range c.textsMentioning(sets, "diagnostic") {
+		a.Salt = append(a.Salt, digestOf(string(text)))
+	}
+	a.Func = func(_ context.Context, work string) error {
+		return editFile(filepath.Join(work, wordsName), func(words []byte) ([]byte, error) { return bytes.TrimPrefix(words, []byte(front.Output)), nil })
+	}
+	return a, err
+}
+
+func (c *compilation) textsMentioning(sets []runner.Set, word string) (texts [][]byte) {
+	for _, set := range sets {
+		for _, path := range set.Read {
+			if text, _ := os.ReadFile(c.r.Abs(path)); bytes.Contains(text, []byte(word)) {
+				texts = append(texts, text)
+			}
+		}
+	}
+	return texts
+}
+
+// backEnd is the rest of the job. It is nil if the job is best left in one piece,
+// or has a flag that is not known to survive the split, which is then named.
+func backEnd(j job) (back job, unknown string) {
+	// SPIR-V is not optimised here, so there is nothing to save. Remarks quote the source, which IR lacks.
+	if hasPrefix(valueOf(j, "-triple"), "spirv") || anyHasPrefix(j, "-Rpass") {
+		return nil, ""
+	}
+	back = job{j[0]}
+	for _, arg := range cmdline.CC1.Parse(j[1 : len(j)-1]) {
+		if arg.Is(cmdline.BackEnd) {
+			back = append(back, arg.Text...)
+		} else if !arg.Is(cmdline.FrontEnd) {
+			unknown, _, _ = strings.Cut(arg.Text[0], "=")
+			return nil, unknown
+		}
+	}
+	return append(back, "-fcolor-diagnostics", "-o", inWork(j.output()), "-x", "ir", inWork(irName)), ""
+}
