@@ -49,7 +49,7 @@ func TestBadManifests(t *testing.T) {
 		{"", "1:1", "names nothing to build", "[target.NAME]"},
 		{"format = 2\nnovelty = 1", "1:10", "format 2", "update hipbuild"},
 		{app + `sorces = []`, "4:1", `unknown key "sorces" in [target.app]`, `"sources"`},
-		{app + `gpus = ["a100"]`, "4:1", `unknown key "gpus"`, "belongs under [project]"},
+		{app + `version = "1.0"`, "4:1", `unknown key "version"`, "belongs under [project]"},
 		{app + `ldflags = []`, "4:1", "unknown key", `"link-flags"`},
 		{"[targets.app]", "1:2", `unknown key "targets"`, `"target"`},
 		{"[target]\nkind = \"static\"", "2:1", "lacks a name", "[target.NAME]"},

@@ -202,6 +202,7 @@ func targetGrammar() *key {
 	return group("", "A program, a library or a code object.", append([]*key{
 		required(oneOf("kind", "What the target makes.", "executable", "static", "shared", "headers", "code-object")),
 		leaf("vendors", names, "The vendors to build it for: amd, nvidia. The default is all."),
+		leaf("gpus", names, "Those of the project's GPUs to build it for. The default is all."),
 		leaf("output", filePath, "Its path below build/<profile>/<vendor>/."),
 		oneOf("language", "hip makes its C++ sources GPU sources.", "hip", "c++"),
 		leaf("std", scalar, "The C++ standard, if not the project's."),

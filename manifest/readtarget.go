@@ -40,8 +40,29 @@ func (r *reader) readTarget(n *tomldoc.Node, p *Project) *Target {
 	if file := n.Field("tuning-file"); file != nil {
 		t.TuningFile = r.cleanPath(file, r.text(file))
 	}
+	r.readTargetGPUs(t, n.Field("gpus"))
 	r.checkKeysFitKind(t)
 	return t
+}
+
+// readTargetGPUs also leaves the target out for a vendor none of whose GPUs it names.
+func (r *reader) readTargetGPUs(t *Target, n *tomldoc.Node) {
+	if n == nil {
+		return
+	}
+	if t.Kind == Headers || t.Kind == CodeObject {
+		r.failAtKey(n, "remove it, or use vendors", "a target of the kind %q is for all GPUs", t.Kind)
+	}
+	selection, _ := gpu.Resolve(r.readGPUs(n, t.project.Devices), t.project.Devices, nil, nil)
+	var vendors []string
+	for _, vendor := range selection.Vendors() {
+		if t.Builds(string(vendor)) {
+			vendors = append(vendors, string(vendor))
+		}
+	}
+	if t.GPUs, t.Vendors = selection.Targets, vendors; vendors == nil {
+		r.fail(n, "name products or archs of the target's vendors", "the list leaves %q no GPU", t.Name)
+	}
 }
 
 func (r *reader) readSettings(n *tomldoc.Node, c condition) settings {

@@ -28,10 +28,11 @@ type Target struct {
 	At       Place
 	Name     string
 	Kind     Kind
-	Vendors  []string // empty means every vendor
-	Output   string   // relative to build/<profile>/<vendor>/; empty for the default
-	HIP      bool     // language = "hip": C++ sources are GPU sources
-	Std      string   // the project's unless the target sets its own
+	Vendors  []string     // empty means every vendor
+	GPUs     []gpu.Target // empty means all of the build's
+	Output   string       // relative to build/<profile>/<vendor>/; empty for the default
+	HIP      bool         // language = "hip": C++ sources are GPU sources
+	Std      string       // the project's unless the target sets its own
 	CStd     string
 	RDC      bool
 	LTO      LTO

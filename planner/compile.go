@@ -2,13 +2,15 @@ package planner
 
 import (
 	"slices"
+	"strings"
 
+	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/manifest"
 )
 
 func (p *planner) codegen(n *node) Codegen {
 	c := Codegen{
-		Archs: p.Archs[n.vendor], Opt: p.Profile.Opt, DebugInfo: p.Profile.DebugInfo,
+		Archs: p.archsOf(n), Opt: p.Profile.Opt, DebugInfo: p.Profile.DebugInfo,
 		RDC: n.mode.rdc, DeviceLTO: n.mode.deviceLTO, HostLTO: n.mode.hostLTO, ThinLTO: n.mode.thinLTO,
 		Legacy: n.mode.legacy, Compress: n.Compress,
 	}
@@ -23,8 +25,23 @@ func (p *planner) codegen(n *node) Codegen {
 	return c
 }
 
+// archsOf returns those of the build's archs that a target is for.
+func (p *planner) archsOf(n *node) []string {
+	if n.GPUs == nil {
+		return p.Archs[n.vendor]
+	}
+	return slices.DeleteFunc(slices.Clone(p.Archs[n.vendor]), func(arch string) bool {
+		processor, _, _ := strings.Cut(arch, ":")
+		return !slices.ContainsFunc(n.GPUs, func(named gpu.Target) bool { return named.Processor == processor })
+	})
+}
+
 // planCompiles fills in the settings of each language that the target has sources in.
 func (p *planner) planCompiles(n *node, t *Target) error {
+	if len(p.archsOf(n)) == 0 {
+		return n.At.Key("gpus").Errorf("add one of them to --gpus, or name other targets to build",
+			"%q is for none of this build's archs, %s", n.Name, strings.Join(p.Archs[n.vendor], ", "))
+	}
 	common, err := p.commonSettings(n)
 	if err != nil {
 		return err

@@ -35,6 +35,12 @@ func (p *planner) planLink(n *node, t *Target) error {
 				continue // it has linked its own needs
 			}
 		}
+		if library.GPUs != nil && !n.isOpen() && library.isOpen() && library.mode.rdc {
+			if has := p.archsOf(library); slices.ContainsFunc(link.Archs, func(arch string) bool { return !slices.Contains(has, arch) }) {
+				return library.At.Key("gpus").Errorf("make it sealed or shared, or give its users the same gpus",
+					"the device link of %q needs the relocatable code of %q for every arch", n.Name, library.Name)
+			}
+		}
 		if err := p.checkPrebuilt(library); err != nil {
 			return err
 		}

@@ -156,6 +156,7 @@ func (e *execution) buildTarget(ctx context.Context, p *product) error {
 
 // link makes a program, shared library or sealed archive, and checks that it will load.
 func (e *execution) link(ctx context.Context, p *product, link driver.Link) (runner.Artifact, error) {
+	subsets := false
 	for _, library := range p.Libraries {
 		if library.Target == "" {
 			link.Libraries = append(link.Libraries, driver.Library{Name: path.Base(library.Path), Path: library.Path, Shared: library.Shared})
@@ -166,6 +167,7 @@ func (e *execution) link(ctx context.Context, p *product, link driver.Link) (run
 			return runner.Artifact{}, err
 		}
 		link.Libraries = append(link.Libraries, dep.library)
+		subsets = subsets || !slices.Equal(dep.Link.Archs, link.Archs)
 	}
 	makeFile := e.drivers[p.Vendor].Link
 	if p.Kind == manifest.Static {
@@ -175,7 +177,19 @@ func (e *execution) link(ctx context.Context, p *product, link driver.Link) (run
 	if err != nil {
 		return file, err
 	}
-	return file, driver.VerifyLink(ctx, e.r, runner.Label{Vendor: string(p.Vendor), Target: p.Name, Subject: link.Name}, file, e.GPUs)
+	return file, driver.VerifyLink(ctx, e.r, runner.Label{Vendor: string(p.Vendor), Target: p.Name, Subject: link.Name}, file, e.gpusOf(p.Target), subsets)
+}
+
+// gpusOf narrows the build's GPUs to those that a target is for.
+func (e *execution) gpusOf(t *planner.Target) gpu.Selection {
+	isOther := func(target gpu.Target) bool {
+		return target.Vendor == t.Vendor && !slices.Contains(t.Link.Archs, target.String())
+	}
+	targets := slices.DeleteFunc(slices.Clone(e.GPUs.Targets), isOther)
+	return gpu.Selection{Targets: targets, Devices: slices.DeleteFunc(slices.Clone(e.GPUs.Devices), func(device gpu.Device) bool {
+		_, _, loads := gpu.Pick(device, targets)
+		return !loads && len(targets) < len(e.GPUs.Targets)
+	})}
 }
 
 // warnOfArchMacros looks through the project's own GPU sources and headers, if they are built for SPIR-V.

@@ -177,7 +177,7 @@ func (b Builder) verify(ctx context.Context, r *runner.Runner, p product) error 
 		return err
 	}
 	driver.WarnOfLibraries(r, p.Path, b.BuildDir, p.Vendor, b.GPUs)
-	return driver.VerifyLink(ctx, r, runner.Label{Vendor: string(p.Vendor), Target: p.Target, Subject: filepath.Base(p.Path)}, file, b.GPUs)
+	return driver.VerifyLink(ctx, r, runner.Label{Vendor: string(p.Vendor), Target: p.Target, Subject: filepath.Base(p.Path)}, file, b.GPUs, !b.Project.CMake.RDC)
 }
 
 // pack joins both vendors' builds of a program, each with the shared libraries of its tree.

@@ -115,7 +115,7 @@ func (l *launcher) verify(ctx context.Context, r *runner.Runner, p product) erro
 		r.Log().Info("not verified", "file", p.path, "error", err) // the compiler knows archs that we do not
 		return nil
 	}
-	return driver.VerifyLink(ctx, r, runner.Label{Vendor: string(p.vendor), Subject: p.path}, p.file, selection)
+	return driver.VerifyLink(ctx, r, runner.Label{Vendor: string(p.vendor), Subject: p.path}, p.file, selection, !slices.Contains(l.line.Words(), "-fgpu-rdc"))
 }
 
 // readBy lists the files that an action's tools reported.

@@ -12,13 +12,16 @@ import (
 )
 
 // VerifyLink checks a file that was just linked for label.Vendor, as a cached action.
-// label.Subject names the file in messages.
+// label.Subject names the file in messages. With subsets, a source may have been compiled for only some of the GPUs.
 //
 // A file without device code passes unless it registers kernels, and shared
 // libraries are not followed: a project's own are checked at their links.
-func VerifyLink(ctx context.Context, r *runner.Runner, label runner.Label, file runner.Artifact, selection gpu.Selection) error {
+func VerifyLink(ctx context.Context, r *runner.Runner, label runner.Label, file runner.Artifact, selection gpu.Selection, subsets bool) error {
 	devices := verify.LinkDevices(selection, gpu.Vendor(label.Vendor))
-	salt := []string{"verify.Link", label.Subject}
+	check, salt := verify.Linked, []string{"verify.Link", label.Subject}
+	if subsets {
+		check, salt[0] = verify.LinkedFromSubsets, "verify.LinkedFromSubsets"
+	}
 	for _, device := range devices {
 		salt = append(salt, device.Target().String())
 	}
@@ -29,7 +32,7 @@ func VerifyLink(ctx context.Context, r *runner.Runner, label runner.Label, file 
 		Outputs: []string{"warning"},
 		Local:   true,
 		Func: func(_ context.Context, work string) error {
-			warning, err := verify.Linked(filepath.Join(work, "linked"), label.Subject, devices)
+			warning, err := check(filepath.Join(work, "linked"), label.Subject, devices)
 			return errors.Join(err, os.WriteFile(filepath.Join(work, "warning"), []byte(warning), 0o666))
 		},
 	})
