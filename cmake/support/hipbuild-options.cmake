@@ -68,7 +68,7 @@ function(_hipbuild_withdraw_offers)
       continue()
     endif()
     _hipbuild_setter("${name}" setter)
-    if(setter STREQUAL "user")
+    if(setter STREQUAL "user" AND NOT name STREQUAL "CMAKE_BUILD_TYPE") # that one is the profile's
       # Whatever the user sets is noted, since a preset of a later day may pass the same name.
       set(_HIPBUILD_USERS_${name} "=$CACHE{${name}}" CACHE INTERNAL "")
     elseif(NOT DEFINED CACHE{_HIPBUILD_USERS_${name}} AND (name IN_LIST _HIPBUILD_OFFERED OR DEFINED CACHE{_HIPBUILD_GAVE_${name}}))

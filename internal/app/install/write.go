@@ -100,7 +100,7 @@ func (in *installer) inherit(record *owned.Record, prefix string, names, code []
 	for _, name := range names {
 		path := filepath.Join(prefix, name)
 		source, err := filepath.EvalSymlinks(in.copies[name])
-		if hasPackage || err == nil && in.Record(source).Wrote(source, owned.ContentOf(path)) {
+		if hasPackage || in.copies[name] != "" && err == nil && in.Record(source).Wrote(source, owned.ContentOf(path)) {
 			errs = append(errs, record.Inherit(path))
 		}
 	}
