@@ -117,10 +117,11 @@ func (s *Snapshot) fork(ctx context.Context, f Fork, private string) (o process.
 		return o, nil, err
 	}
 	reply, err := io.ReadAll(connection)
-	if _, scanErr := fmt.Sscan(string(reply), &o.ExitCode, &o.PeakMemory); scanErr != nil {
+	if _, scanErr := fmt.Sscan(string(reply), &o.ExitCode, &o.PeakMemory, &o.CPUTime); scanErr != nil {
 		return o, nil, errors.Join(ctx.Err(), err, errors.New("the forked compiler did not finish"))
 	}
 	o.PeakMemory <<= 10
+	o.CPUTime *= time.Microsecond
 	return o, contentOf(stderr), nil
 }
 

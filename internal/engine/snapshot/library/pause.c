@@ -59,7 +59,8 @@ static void report_exit(int status, void *unused) {
   fflush(NULL);
   getrusage(RUSAGE_SELF, &usage);
   fcntl(requester, F_SETFL, 0);
-  dprintf(requester, "%d %ld\n", status, usage.ru_maxrss);
+  long microseconds = (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000000L + usage.ru_utime.tv_usec + usage.ru_stime.tv_usec;
+  dprintf(requester, "%d %ld %ld\n", status, usage.ru_maxrss, microseconds);
 }
 
 // The compiler has mapped a blank main file, and has not begun to read it.
