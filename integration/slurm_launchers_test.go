@@ -55,6 +55,11 @@ func TestLaunchersShareASlurmAllocation(t *testing.T) {
 		assert.Contains(t, warm.Stderr, "5 compiles (2 hits,")
 		assert.Regexp(t, `flags .*-j2 `, p.MustRun("slurm", "make", "-j2").Stdout)
 
+		p.Write("b.c", "int other;\n")
+		const giveUp = `hipbuild launch gcc -c b.c & until squeue --noheader | grep -q PD; do sleep 0.1; done; kill $!; exit 5`
+		assert.Equal(t, 5, p.Run("slurm", "--salloc=--begin=now+1hour", "sh", "-c", giveUp).Exit, "a tool that ends does not wait for the queue")
+		cluster.AwaitIdle()
+
 		p.Write("b.c", "broken\n")
 		failed := p.Run("slurm", "make", "b.o")
 		assert.Equal(t, 2, failed.Exit)

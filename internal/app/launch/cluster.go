@@ -69,11 +69,10 @@ func jobsFor(clusterCPUs, localJobs int, memory int64, threads uint64) int {
 
 // Close gives the allocation back. It returns the build's error, or Slurm's refusal if that was the cause.
 func (c *Cluster) Close(err error) error {
-	err = c.cluster.Explain(err)
+	c.cluster.Close() // first, since a launcher's call may be waiting in Slurm's queue
 	c.stop()
 	c.local.Close()
-	c.cluster.Close()
-	return err
+	return c.cluster.Explain(err)
 }
 
 // guest is this launcher's way to its build's cluster, or nil.

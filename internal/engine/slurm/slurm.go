@@ -43,6 +43,7 @@ type Cluster struct {
 
 	pool      pool
 	asked     atomic.Bool
+	refusal   atomic.Pointer[error]
 	losses    sync.Map // a node to the function that deals with its loss, once
 	confirmed sync.Map // of sighting
 }
@@ -68,17 +69,14 @@ func Start(ctx context.Context, config Config) (context.Context, *Cluster, error
 			return ctx.Err()
 		}
 		if err != nil {
-			err = refusal{err}
+			err = fmt.Errorf("slurm: %v", err)
+			c.refusal.Store(&err)
 			c.cancel(err)
 		}
 		return err
 	})
 	return ctx, c, nil
 }
-
-type refusal struct{ error }
-
-func (r refusal) Error() string { return "slurm: " + r.error.Error() }
 
 func (c *Cluster) prepare(ctx context.Context) (err error) {
 	if c.program, err = shareProgram(c.config.StateDir); err != nil {
@@ -131,10 +129,8 @@ func (c *Cluster) startWorkers(ctx context.Context, g greeting) {
 
 // Explain replaces a build's error by Slurm's refusal, if that was its cause.
 func (c *Cluster) Explain(err error) error {
-	if err != nil && c.asked.Load() {
-		if cause, refused := errors.AsType[refusal](c.ready()); refused {
-			return cause
-		}
+	if refused := c.refusal.Load(); err != nil && refused != nil {
+		return *refused
 	}
 	return err
 }
