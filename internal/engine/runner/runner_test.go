@@ -16,6 +16,7 @@ import (
 	"github.com/hipbuild/hipbuild/cache"
 	"github.com/hipbuild/hipbuild/internal/engine/snapshot"
 	"github.com/hipbuild/hipbuild/internal/sys/files"
+	"github.com/hipbuild/hipbuild/internal/sys/process"
 )
 
 type fixture struct {
@@ -185,13 +186,14 @@ func TestFailureIsNotStoredAndKeepGoingBuildsTheRest(t *testing.T) {
 
 func TestRefusedShortcutFallsBackInSilence(t *testing.T) {
 	f := newFixture(t)
-	t.Setenv("XDG_RUNTIME_DIR", t.TempDir())
 	a := script("plain", `touch "$1"`)
-	a.Shortcut = func(context.Context, *Action) (*Forked, error) {
-		recipe := snapshot.Recipe{Args: []string{"sh", "-c", "echo no pause"}, Main: "main"}
-		return &Forked{Task: snapshot.Task{Recipe: recipe}}, nil
-	}
-	summary, err := f.try(runAll(a))
+	a.Shortcut = func(context.Context, *Action) (*Forked, error) { return &Forked{}, nil }
+	summary, err := f.try(func(ctx context.Context, r *Runner) error {
+		r.fork = func(context.Context, snapshot.Task, string) (process.Outcome, []byte, error) {
+			return process.Outcome{ExitCode: 1}, []byte("refused"), nil
+		}
+		return runAll(a)(ctx, r)
+	})
 	require.NoError(t, err)
 	assert.Equal(t, Ran, summary.Records[0].Status)
 	assert.Empty(t, summary.Records[0].Output)
