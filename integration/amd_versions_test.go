@@ -80,7 +80,7 @@ func launchLikeStock(t *testing.T, p *testenv.Project, script string, compiler .
 
 func assertNothingRanWhole(t *testing.T, p *testenv.Project) {
 	t.Helper()
-	assert.NotRegexp(t, "uncached|whole", p.MustRun("cache", "stats").Stdout)
+	assert.NotRegexp(t, "uncached:|whole pass:", p.MustRun("cache", "stats").Stdout)
 }
 
 const (
@@ -193,4 +193,28 @@ __global__ void spin(volatile int *p) {
 
 	p.Write("spin.hip", "#pragma clang diagnostic error \"-Wpass-failed\"\n"+source)
 	assert.Regexp(t, `spin.hip:3:\d+: error: loop not vectorized`, p.TryBuild().Stderr)
+}
+
+// ROCm 6.4 to 7.1 have a translator of this name beside their clang. Khronos's stands in for it.
+func TestAMDSPIRVThroughATranslatorLinksBesideANativeArch(t *testing.T) {
+	t.Parallel()
+	p := amdLinkProject(t, "'amdgcnspirv', 'gfx90a'",
+		leanTarget("funcs", "static", `"add.hip", "twice.hip"`, "rdc = true\nlto = true\nflags = ['-nogpulib']")+
+			leanTarget("app", "executable", `"kernel.hip", "main.cpp"`, "deps = ['funcs']\nflags = ['-nogpulib']")+
+			"[toolchain.amd]\ncompiler = 'llvm/bin/clang++'\ndevice-libs = '/usr/lib/llvm-21/lib/clang/21/amdgcn/bitcode'\n", testenv.On(testenv.Debian21))
+	p.MustExec("sh", "-ec", `cp -rs /usr/lib/llvm-21 llvm && cd llvm/bin && rm clang clang++ && cp -L /usr/lib/llvm-21/bin/clang . &&
+		ln -s clang clang++ && ln -s "$(command -v llvm-spirv-21)" amd-llvm-spirv`)
+	assertStockCode(t, p, "bin/app")
+	assert.Contains(t, p.MustRun("inspect", amdApp).Stdout, "amdgcnspirv")
+}
+
+func TestPlanPrintsTheSameBytesOnEveryRun(t *testing.T) {
+	t.Parallel()
+	// Both links need the same registration code, and either may ask first.
+	p := amdLinkProject(t, "'gfx90a'", leanTarget("one", "shared", `"add.hip", "twice.hip"`, "rdc = true")+
+		leanTarget("two", "shared", `"add.hip", "twice.hip"`, "rdc = true"))
+	first := p.MustRun("plan", "--json").Stdout
+	for range 8 {
+		require.Equal(t, first, p.MustRun("plan", "--json").Stdout)
+	}
 }

@@ -121,11 +121,7 @@ output = "module.co"
 			out := filepath.Join(dir, "release/amd")
 			p.MustExec(system.Compiler, "-xc", "main.c", "-xnone", out+"/lib/libsealed.a", "-L"+system.ROCm+"/lib", "-lamdhip64", "-o", out+"/unsealed")
 		}
-		outputs := []string{"bin/inlined", "unsealed", "lib/libplain.so", "module.co"}
-		if system.Clang == 23 {
-			outputs = outputs[:3] // our code object there keeps two unused stubs that the driver's drops
-		}
-		for _, output := range outputs {
+		for _, output := range []string{"bin/inlined", "unsealed", "lib/libplain.so", "module.co"} {
 			assertSameKernel(t, p.Path("stock/release/amd", output), p.Path("build/release/amd", output), "gfx90a:xnack-", "gfx1030")
 			p.MustRun("verify", "build/release/amd/"+output, "--gpus", "mi210,rx6800")
 		}

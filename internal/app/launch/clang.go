@@ -27,7 +27,7 @@ func newClang(l *launcher, r *runner.Runner, tc *toolchain.AMD) *clangCompiler {
 
 func (cc *clangCompiler) invocation(c *command, src source) clang.Invocation {
 	args := slices.Concat([]string{c.program}, cc.folderFlags(), c.compileFlags(src).Words())
-	if needsNewDriver(c.line) && clang.NewDriverTakes(cc.tc, c.line.Values(cmdline.Arch)) {
+	if needsNewDriver(c.line) && !c.deviceOnly() && clang.NewDriverTakes(cc.tc, c.line.Values(cmdline.Arch)) {
 		args = append(args, newDriver)
 	}
 	return clang.Invocation{
@@ -47,18 +47,18 @@ func (cc *clangCompiler) isHIP(src source) bool {
 }
 
 func (cc *clangCompiler) compile(ctx context.Context, c *command, src source, output string) (product, error) {
-	if !c.compileOnly {
-		// The link gets flags and libraries for a source that it does not get for the object.
-		isCUDA := !cc.isHIP(src) && filepath.Ext(src.path) == ".cu"
-		if isCUDA || cc.isHipcc() && c.line.Has("-fgpu-rdc") {
-			return product{}, cmdline.CannotSplit(cmdline.UnmodelledFlag, "compile and device link in one command")
-		}
+	// Without -c, the link gets flags and libraries for a CUDA source that it does not get for the object.
+	if !cc.isHIP(src) && (!c.compileOnly && filepath.Ext(src.path) == ".cu" || c.deviceOnly()) {
+		return product{}, cmdline.CannotSplit(cmdline.OtherLanguage, src.path)
 	}
 	in := cc.invocation(c, src)
 	in.Unit = cc.unit(output) // only the job list shows whether a wrapper makes the source HIP
-	file, read, err := cc.driver.CompileCommand(ctx, in)
+	if c.namesOutput() {
+		in.Output = output
+	}
+	made, err := cc.driver.CompileCommand(ctx, in)
 	return product{
-		path: output, file: file, depfile: c.depfile, first: src.path, read: read,
+		path: output, file: made.File, sideFiles: made.SideFiles, depfile: c.depfile, first: src.path, read: made.Read,
 		systemDirs: []string{filepath.Dir(cc.tc.BinDir) + "/lib/clang"},
 	}, err
 }
@@ -78,6 +78,12 @@ func (cc *clangCompiler) link(ctx context.Context, c *command, objects []string)
 	}
 	p := c.linkProduct()
 	label := runner.Label{Vendor: string(gpu.AMD), Subject: p.path}
+	// For a source, hipcc adds flags that may steer the device link.
+	if cc.isHipcc() && len(c.sources) > 0 && c.line.Has("-fgpu-rdc") {
+		if err := cc.driver.CheckSameDeviceLink(ctx, label, c.spell(c.line), args); err != nil {
+			return p, err
+		}
+	}
 	file, result, err := cc.driver.LinkCommand(ctx, label, args)
 	if p.file, p.vendor = file, gpu.AMD; err == nil {
 		p.archs, err = cc.driver.Archs(ctx, label, args)

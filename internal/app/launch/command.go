@@ -58,7 +58,7 @@ func newCommand(table *cmdline.Table, program string, line cmdline.Line) (*comma
 			}
 		case arg.Is(cmdline.Output):
 			c.output = arg.Value
-		case arg.Is(cmdline.CompileOnly) && c.compileOnly:
+		case arg.Is(cmdline.CompileOnly) && c.compileOnly && !arg.Is(cmdline.DeviceOnly):
 			c.mode = append(c.mode, arg)
 		case arg.Is(cmdline.Colour):
 			c.colour = !strings.Contains(arg.Name, "no-") && arg.Value != "=never" && arg.Value != "=auto"
@@ -100,6 +100,8 @@ func isLinkInput(path string) bool {
 
 func (c *command) namesOutput() bool { return len(c.line.With(cmdline.NamesOutput)) > 0 }
 
+func (c *command) deviceOnly() bool { return len(c.line.With(cmdline.DeviceOnly)) > 0 }
+
 func (c *command) inputs() []string { return c.line.Values(cmdline.Input) }
 
 func (c *command) check(lastLanguage string) error {
@@ -121,6 +123,8 @@ func (c *command) check(lastLanguage string) error {
 		return cmdline.CannotSplit(cmdline.OtherLanguage, "a header without -c and -o")
 	case !c.compileOnly && sources > 0 && c.namesOutput(): // those files too are named differently by each version
 		return c.line.Refuse(cmdline.NamesOutput)
+	case c.deviceOnly() && (c.output == "" || c.line.Has("--cuda-host-only", "--cuda-compile-host-device")): // each arch may get a file
+		return cmdline.CannotSplit(cmdline.MakesNoObject, "device code alone, without -o")
 	case sources > 0 && c.line.Has("-dlink"):
 		return cmdline.CannotSplit(cmdline.UnmodelledFlag, "-dlink with a source")
 	}

@@ -46,7 +46,7 @@ func mayBeBroken(cause *cmdline.CannotSplitError) bool {
 // on the offload driver with the rest of its build, which did not fall back.
 func (l *launcher) fallBack(ctx context.Context) []string {
 	line := l.line
-	if _, noObject := line.Find(cmdline.NoObject); noObject || namesDriver(line) || !line.Has("-fgpu-rdc", "--hip-link") {
+	if _, noObject := line.Find(cmdline.NoObject | cmdline.DeviceOnly); noObject || namesDriver(line) || !line.Has("-fgpu-rdc", "--hip-link") {
 		return l.typed
 	}
 	inputs := line.Values(cmdline.Input)

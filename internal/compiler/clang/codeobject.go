@@ -3,6 +3,7 @@ package clang
 import (
 	"context"
 	"path/filepath"
+	"slices"
 
 	"github.com/hipbuild/hipbuild/internal/compiler/driver"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
@@ -36,22 +37,16 @@ func (d *Driver) CodeObject(ctx context.Context, name string, sources []planner.
 }
 
 func (d *Driver) singleCodeObject(ctx context.Context, in Invocation, name string) (runner.Artifact, error) {
+	in.Args = append(slices.Clone(in.Args), "--cuda-device-only", "--no-gpu-bundle-output")
 	return d.splitOrWhole(ctx, func(ctx context.Context) (runner.Artifact, error) {
 		plan, err := d.planFor(ctx, in)
 		if err != nil {
 			return runner.Artifact{}, err
 		}
-		if plan.form != finished || len(plan.joins) > 1 {
-			return runner.Artifact{}, unknownJobs("device code that is linked later")
-		}
-		c, pass := d.newCompilation(in, plan), plan.passes[0]
-		err = c.devicePass(ctx, pass)
-		if pass.generate != nil {
-			return c.images[pass.arch].file, err
-		}
-		return c.made[pass.output()], err
+		made, err := d.newCompilation(in, plan).run(ctx)
+		return made[objectFile], err
 	}, func(ctx context.Context) (runner.Artifact, error) {
-		return d.compileWhole(ctx, in, filepath.Base(name), "--cuda-device-only", "--no-gpu-bundle-output")
+		return d.compileWhole(ctx, in, filepath.Base(name))
 	})
 }
 

@@ -20,6 +20,8 @@ type Invocation struct {
 	Label  runner.Label
 	Args   []string // the compiler and its flags, without -c, -o, the source and dependency flags
 	Source string
+	// Output is the real path of a typed command's object, where flags name other files after it.
+	Output string
 	Unit   string // as in planner.Compile; a -cuid among Args wins
 	// Varying are the macros in which compiles of one source differ, such as the parameters of a kernel.
 	Varying []string
@@ -126,15 +128,21 @@ func (d *Driver) compileWithHostCompiler(ctx context.Context, in Invocation) (ru
 	return d.output(ctx, a, objectName)
 }
 
-// CompileCommand builds a command as typed, and also returns the files that any
-// of its passes read, the source first. The error may be a *cmdline.CannotSplitError.
-func (d *Driver) CompileCommand(ctx context.Context, in Invocation) (object runner.Artifact, read []string, err error) {
+// Compiled is what a typed command makes.
+type Compiled struct {
+	File      runner.Artifact
+	SideFiles map[string]runner.Artifact // by path
+	Read      []string                   // by any of its passes, the source first
+}
+
+// CompileCommand builds a command as typed. The error may be a *cmdline.CannotSplitError.
+func (d *Driver) CompileCommand(ctx context.Context, in Invocation) (Compiled, error) {
 	made, err := driver.TrySplit(ctx, func(ctx context.Context) (*parts, error) { return d.compile(ctx, in, true) })
 	if err != nil {
-		return object, nil, err
+		return Compiled{}, err
 	}
 	list, err := d.r.Read(ctx, made.files[headersFile])
-	return made.files[objectFile], d.r.Expand(files.DecodeFields(list)), err
+	return Compiled{made.files[objectFile], sideFilesBeside(in.Output, made.files), d.r.Expand(files.DecodeFields(list))}, err
 }
 
 // compilation is one source on its way through a plan.
@@ -180,7 +188,9 @@ func (d *Driver) compile(ctx context.Context, in Invocation, typed bool) (*parts
 			return nil, err
 		}
 		read, err := c.filesRead(ctx)
-		return map[string]runner.Artifact{objectFile: object, headersFile: d.r.Bytes(files.EncodeFields(read))}, err
+		out = c.sideFiles()
+		out[objectFile], out[headersFile] = object, d.r.Bytes(files.EncodeFields(read))
+		return out, err
 	})
 	return &parts{form: plan.form, files: result.Files, in: in, plan: plan}, err
 }
@@ -204,6 +214,9 @@ func (c *compilation) run(ctx context.Context) (map[string]runner.Artifact, erro
 		if err := c.join(ctx, out); err != nil {
 			return nil, err
 		}
+	}
+	if c.plan.form == deviceOnly {
+		return map[string]runner.Artifact{objectFile: c.made[c.plan.joined]}, nil
 	}
 	if !early {
 		if host, err = c.hostPass(ctx, c.made); err != nil {

@@ -24,6 +24,9 @@ type linkedImage struct {
 
 // deviceLink links one arch, with the commands that the driver names for that arch alone.
 func (l *linking) deviceLink(ctx context.Context, arch string) (linkedImage, error) {
+	if cmdline.GCC.Parse(l.flags[1:]).Has("-gsplit-dwarf") {
+		return linkedImage{}, cmdline.CannotSplit(cmdline.UnmodelledFlag, "-gsplit-dwarf in a device link")
+	}
 	flags := slices.DeleteFunc(cmdline.GCC.Parse(l.flags[1:]), func(arg cmdline.Arg) bool {
 		return arg.Is(cmdline.Arch) || hasPrefix(arg.Text[0], "--no-offload-arch=", "-fgpu-rdc", "-fno-gpu-rdc",
 			newDriverFlag, oldDriverFlag, "--offload-jobs", "-Wl,--wrapper-jobs")
@@ -40,6 +43,29 @@ func (l *linking) deviceLink(ctx context.Context, arch string) (linkedImage, err
 		return l.deviceLinkOld(ctx, a, answer.jobs)
 	}
 	return l.deviceLinkNew(ctx, a, answer.jobs)
+}
+
+// CheckSameDeviceLink refuses to link a command's sources as objects, if the driver would then generate their code with other flags.
+func (d *Driver) CheckSameDeviceLink(ctx context.Context, label runner.Label, ofSources, ofObjects []string) error {
+	var flags [2][]string
+	for i, command := range [][]string{ofSources, ofObjects} {
+		answer, err := d.query(ctx, label, append(slices.Clone(command), "-o", inWork(linkedName)), nil)
+		if err != nil {
+			return err
+		}
+		for _, j := range slices.DeleteFunc(answer.jobs, job.isCC1) {
+			for k, arg := range j[1:] {
+				if j[k] == "-mllvm" || hasPrefix(arg, "-plugin-opt=", "--lto-", "--device-", "--opt-level=", "--offload-opt=") {
+					flags[i] = append(flags[i], arg)
+				}
+			}
+		}
+		flags[i] = slices.Compact(slices.Sorted(slices.Values(flags[i])))
+	}
+	if !slices.Equal(flags[0], flags[1]) {
+		return cmdline.CannotSplit(cmdline.UnmodelledFlag, "a wrapper that links device code with other flags when it also compiles")
+	}
+	return nil
 }
 
 // readsMentioned keys a device link on the files that its jobs name.

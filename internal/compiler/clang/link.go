@@ -173,7 +173,7 @@ func (l *linking) run(ctx context.Context, command, operands []string) (runner.A
 
 // hostJob asks for the link as if no input had device code to link.
 func (l *linking) hostJob(ctx context.Context, command []string) (job, error) {
-	if err := cmdline.GCC.Parse(command[1:]).Refuse(cmdline.Uncacheable); err != nil {
+	if err := cmdline.GCC.Parse(command[1:]).Without(cmdline.NamesOutput).Refuse(cmdline.Uncacheable); err != nil {
 		return nil, err
 	}
 	plain := withoutPrefixed(command, "-fgpu-rdc", newDriverFlag, "--offload-jobs", "-Wl,--wrapper-jobs", "-foffload-lto")
@@ -201,6 +201,9 @@ func plainLinkJob(jobs []job) (host job, err error) {
 	}
 	if host.isCC1() || valueOf(host, "-o") != inWork(linkedName) {
 		return nil, unknownJobs("a link of an unknown shape")
+	}
+	if anyHasPrefix(host, splitDebugFolderFlag) {
+		return nil, cmdline.CannotSplit(cmdline.UnmodelledFlag, "-gsplit-dwarf with LTO")
 	}
 	return host, cmdline.Linker.Parse(host[1:]).Refuse(cmdline.Uncacheable | cmdline.NoObject)
 }

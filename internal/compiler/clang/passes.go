@@ -34,6 +34,7 @@ func (c *compilation) sourceAction(label runner.Label, s sourceJob, inputs []run
 		Reproduce: append(c.command(), "-o", os.DevNull),
 		Weight:    time.Duration(c.r.Files().Size(c.r.Abs(c.Source))) * 100 * time.Microsecond,
 	}
+	redirectSideFiles(a)
 	a.Discover = func(work string) (runner.Consulted, error) {
 		consulted, err := c.consulted(work, args)
 		return consulted, errors.Join(err, noteAssembled(work, !consulted.Complete))
@@ -105,7 +106,7 @@ func (p *compilePlan) hostRunsEarly() bool {
 	case embedded:
 		return !anyHasPrefix(p.host.job, "-fsplit-lto-unit", "-ffat-lto-objects")
 	default:
-		return true
+		return p.form != deviceOnly
 	}
 }
 

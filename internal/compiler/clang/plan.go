@@ -15,10 +15,11 @@ import (
 type form int
 
 const (
-	hostOnly form = iota
-	finished      // a bundle of code objects in .hip_fatbin
-	embedded      // RDC of the new driver: bitcode in .llvm.offloading
-	bundled       // RDC of the old driver: the object is itself a bundle
+	hostOnly   form = iota
+	finished        // a bundle of code objects in .hip_fatbin
+	embedded        // RDC of the new driver: bitcode in .llvm.offloading
+	bundled         // RDC of the old driver: the object is itself a bundle
+	deviceOnly      // there is no host pass, and the output is the device code
 )
 
 const (
@@ -33,7 +34,7 @@ type compilePlan struct {
 	passes   []devicePass
 	joins    []job    // from the passes' results to what the host pass embeds, or to the old driver's object
 	compress []string // for the bundler, where the passes have generate in place of joins
-	joined   string   // the name under which the host pass takes the device code
+	joined   string   // the name of the device code, as the host pass takes it or as the output
 	host     sourceJob
 	salt     []string
 	digest   string
@@ -63,15 +64,11 @@ func (p devicePass) output() string {
 // planFor asks the driver once for all sources that share flags and a file ending.
 func (d *Driver) planFor(ctx context.Context, in Invocation) (*compilePlan, error) {
 	standIn := sourceStandIn + filepath.Ext(in.Source)
-	key := digestOf(append([]string{standIn}, in.Args...)...)
+	key := digestOf(append([]string{standIn, in.Output}, in.Args...)...)
 	get, ok := d.plans.Load(key)
 	if !ok {
 		get, _ = d.plans.LoadOrStore(key, sync.OnceValues(func() (*compilePlan, error) {
-			if err := cmdline.GCC.Parse(in.Args[1:]).Refuse(cmdline.Uncacheable); err != nil {
-				return nil, err
-			}
-			command := append(slices.Clone(in.Args), "-c", inWork(standIn), "-o", inWork(objectName))
-			answer, err := d.query(runner.Outside(ctx), in.Label, command, []string{standIn})
+			answer, err := d.queryCompile(runner.Outside(ctx), in, standIn)
 			if err != nil {
 				return nil, err
 			}
@@ -94,7 +91,7 @@ func understand(jobs []job, source string) (*compilePlan, error) {
 	names := map[string]string{}
 	passOf := map[string]int{} // by the name of its latest file
 	for _, j := range jobs {
-		if err := cmdline.CC1.Parse(j[1:]).Refuse(cmdline.Uncacheable); err != nil {
+		if err := cmdline.CC1.Parse(j[1:]).Without(cmdline.NamesOutput).Refuse(cmdline.Uncacheable); err != nil {
 			return nil, err
 		}
 		old, inputs := j.output(), j.renamed(names).inputs()
@@ -133,7 +130,19 @@ func understand(jobs []job, source string) (*compilePlan, error) {
 			plan.joins = append(plan.joins, rename("joined."+strconv.Itoa(len(plan.joins))))
 		}
 	}
+	if plan.host.job == nil && len(plan.passes) > 0 {
+		return plan, plan.classifyDeviceOnly(names[objectName])
+	}
 	return plan, plan.classify()
+}
+
+// classifyDeviceOnly takes the plan's name for the command's output.
+func (p *compilePlan) classifyDeviceOnly(output string) error {
+	p.form, p.joined = deviceOnly, output
+	if len(p.joins) == 0 && len(p.passes) == 1 && p.passes[0].output() == output || len(p.joins) > 0 && p.joins[len(p.joins)-1].output() == output {
+		return p.checkInputs()
+	}
+	return unknownJobs("device code reaches the output in an unknown way")
 }
 
 func (p *compilePlan) classify() error {

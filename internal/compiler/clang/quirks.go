@@ -72,7 +72,9 @@ func NewDriverTakes(tc *toolchain.AMD, archs []string) bool {
 
 // supported turns to the old offload driver where the new one cannot serve.
 func (d *Driver) supported(c planner.Codegen) planner.Codegen {
-	c.Legacy = c.Legacy || !NewDriverTakes(d.tc, c.Archs)
+	if !NewDriverTakes(d.tc, c.Archs) {
+		c.Legacy, c.DeviceLTO = true, false // SPIR-V takes no such flag there, and that driver links bitcode anyway
+	}
 	return c
 }
 

@@ -143,7 +143,7 @@ func (c *compilation) textsMentioning(sets []runner.Set, word string) (texts [][
 // or has a flag that is not known to survive the split, which is then named.
 func backEnd(j job) (back job, unknown string) {
 	// SPIR-V is not optimised here, so there is nothing to save. Remarks quote the source, which IR lacks.
-	if hasPrefix(valueOf(j, "-triple"), "spirv") || anyHasPrefix(j, "-Rpass") {
+	if hasPrefix(valueOf(j, "-triple"), "spirv") || anyHasPrefix(j, "-Rpass") || hasSideFiles(j) {
 		return nil, ""
 	}
 	back = job{j[0]}

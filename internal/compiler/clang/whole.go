@@ -31,8 +31,8 @@ func (d *Driver) wholeAction(label runner.Label, command []string, name string, 
 	return d.withResponseFile(a)
 }
 
-func (d *Driver) compileWhole(ctx context.Context, in Invocation, name string, flags ...string) (runner.Artifact, error) {
-	return d.output(ctx, d.wholeAction(in.Label, append(in.command(), flags...), name, nil), wholeOutput)
+func (d *Driver) compileWhole(ctx context.Context, in Invocation, name string) (runner.Artifact, error) {
+	return d.output(ctx, d.wholeAction(in.Label, in.command(), name, nil), wholeOutput)
 }
 
 // wholeLink is the stock link of operands, which name the linking's own inputs. Other flags follow them.

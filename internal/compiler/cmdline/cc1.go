@@ -31,8 +31,9 @@ var CC1 = &Table{rows: slices.Concat(preprocessorRows, []row{
 		-fmath-errno -fopenmp-simd -nobuiltininc -nostdinc++ -fno-show-column -pic-is-pie
 		-fstack-clash-protection -fno-plt`},
 
-	{Uncacheable, prefix, `-split-dwarf -coverage-notes-file -coverage-data-file -ftime-trace -opt-record-file -serialize-diagnostic-file
-		-stack-usage-file -stats-file -save-temps -dependency-file -header-include-file -fmodules -fmodule-file
+	{Uncacheable | NamesOutput, valued, "-split-dwarf-file -split-dwarf-output -coverage-notes-file -coverage-data-file -stack-usage-file"},
+	{Uncacheable, prefix, `-ftime-trace -opt-record-file -serialize-diagnostic-file
+		-stats-file -save-temps -dependency-file -header-include-file -fmodules -fmodule-file
 		-fprebuilt-module-path -fmodule-output -ivfsoverlay -vfsoverlay -fthin-link-bitcode -fthinlto-index -iprefix -iwithprefix
 		-iwithsysroot -working-directory -ftime-report -fcoverage-mapping -fprofile-instrument-use-path`},
 })}

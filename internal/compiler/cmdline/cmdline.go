@@ -19,6 +19,7 @@ const (
 	Output                        // -o
 	Language                      // -x
 	CompileOnly                   // stops before the link
+	DeviceOnly                    // with CompileOnly: makes device code and no object
 	NoObject                      // stops before there is an object
 	Question                      // prints an answer
 	Depfile                       // asks for the list of files read, or shapes it

@@ -15,8 +15,9 @@ var GCC = &Table{rows: slices.Concat(preprocessorRows, libraryRows, []row{
 	{0, prefix, "-objc -openmp -opt"}, // not -o
 	{Language, joinable, "-x"},
 	{CompileOnly, alone, "-c|--compile"},
-	{NoObject, alone, `-E|--preprocess -S|--assemble -M -MM -fsyntax-only --analyze --precompile -emit-llvm -emit-ast --emit-static-lib
-		--cuda-device-only|--offload-device-only --genco`},
+	{NoObject, alone, `-E|--preprocess -S|--assemble -M -MM -fsyntax-only --analyze --precompile -emit-llvm -emit-ast --emit-static-lib`},
+	{CompileOnly | DeviceOnly, alone, "--cuda-device-only|--offload-device-only --genco"},
+	{0, alone, "--cuda-host-only|--offload-host-only --cuda-compile-host-device|--offload-host-device"},
 	{Question, alone, "-### -v|--verbose -V -H --version --short-version --cxxflags --ldflags -time -Q -echo"},
 	{Question, prefix, "-help|--help -print-|--print- -dump -ccc- -show|--show -compile-info -link-info"},
 	{Colour, prefix, "-fdiagnostics-color -fno-diagnostics-color -fcolor-diagnostics -fno-color-diagnostics"},
