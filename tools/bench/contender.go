@@ -35,6 +35,7 @@ type contender struct {
 	project    project
 	dir, cache string
 	edits      int
+	targets    []string // of a cold build; nil for all
 	added      []string // fourth archs
 }
 
@@ -46,7 +47,9 @@ func (b *bench) enter(p project, tools ...tool) (all []*contender) {
 		all = append(all, c)
 	}
 	for _, t := range tools {
-		if b.against == "" {
+		if b.plainOnly && t.launcher != "" {
+			continue
+		} else if b.against == "" {
 			add(t, b.hipbuild)
 		} else if t.manifest || t.launch {
 			add(t, b.against)
@@ -59,7 +62,7 @@ func (b *bench) enter(p project, tools ...tool) (all []*contender) {
 func (c *contender) command(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
 	cmd.Dir = c.dir
-	cmd.Env = append(cmd.Environ(), "HIPBUILD_CACHE_DIR="+c.cache, "HIPBUILD_GPUS="+strings.Join(c.project.gpus, ","),
+	cmd.Env = append(cmd.Environ(), "HIPBUILD_CACHE_DIR="+c.cache, "XDG_RUNTIME_DIR="+c.cache, "HIPBUILD_GPUS="+strings.Join(c.project.gpus, ","),
 		"CCACHE_DIR="+c.cache, "CCACHE_BASEDIR="+c.dir, "SCCACHE_DIR="+c.cache, "SCCACHE_SERVER_UDS="+c.cache+".socket")
 	cmd.Env = append(cmd.Env, c.flags...)
 	return cmd
@@ -70,10 +73,12 @@ func (c *contender) emptyCache() {
 	c.cache = c.newFolder()
 }
 
-// stop ends sccache's server, which its first compile started.
+// stop ends what the first compile started: sccache's server, or hipbuild's snapshots.
 func (c *contender) stop() {
 	if c.launcher == "sccache" && c.cache != "" {
 		_ = c.command("sccache", "--stop-server").Run()
+	} else if (c.manifest || c.launch) && c.cache != "" {
+		_ = c.command(c.hipbuild, "snapshots", "stop").Run()
 	}
 }
 
@@ -86,6 +91,10 @@ func stopAll(all []*contender) {
 // checkOut writes the project to a new folder.
 func (c *contender) checkOut() {
 	c.dir = c.newFolder()
+	if c.project.dir != "" {
+		must(c.command("cp", "-RLT", c.project.dir, "."))
+		check(os.RemoveAll(c.dir + "/build"))
+	}
 	for name, content := range c.project.files {
 		c.write(name, content)
 	}
@@ -111,11 +120,14 @@ func (c *contender) configure() {
 	if !c.launch {
 		args = append(args, "-DHIPBUILD_LAUNCH=OFF")
 	}
+	args = append(args, c.project.options...)
 	if c.option != "" {
 		args = append(args, "-D"+c.option)
 	}
 	if c.launcher != "" {
-		args = append(args, "-DCMAKE_HIP_COMPILER_LAUNCHER="+c.launcher)
+		for _, language := range []string{"HIP", "CUDA"} {
+			args = append(args, "-DCMAKE_"+language+"_COMPILER_LAUNCHER="+c.launcher)
+		}
 	}
 	must(c.command(toolPath("cmake"), args...))
 }
@@ -151,7 +163,8 @@ func (c *contender) cold() time.Duration {
 	c.checkOut()
 	c.emptyCache()
 	c.configure()
-	return c.build()
+	c.targets = c.sample()
+	return c.build(c.targets...)
 }
 
 func (c *contender) editHost() time.Duration {

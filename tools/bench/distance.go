@@ -29,14 +29,14 @@ func (b *bench) distance() {
 	if b.system == "" {
 		enter = []string{absolute("scripts/enter.sh"), "debian-sid"}
 	}
-	p := kokkosProject(b.kokkosHeaders(), kokkosSources)
+	p := kokkosProject(b.kokkosHeaders("HIP"), kokkosSources)
 	fmt.Printf("\n%d Kokkos sources for two archs, with a remote cache %v away. One cold build, and the median of %d fresh checkouts with an empty cache folder.\n\n",
 		kokkosSources, roundTrip, b.runs)
 	fmt.Println("| Through | Cold, no remote | From the remote | Share |\n|---|---|---|---|")
 	for _, through := range []tool{withManifest, withLaunch} {
 		c := &contender{bench: b, tool: through, project: p, dir: b.newFolder()}
 		hipbuild := func(remote string, args ...string) string {
-			words := slices.Concat(enter, []string{"env", "HIPBUILD_CACHE_DIR=" + c.cache, "HIPBUILD_REMOTE_CACHE=" + remote,
+			words := slices.Concat(enter, []string{"env", "HIPBUILD_CACHE_DIR=" + c.cache, "HIPBUILD_REMOTE_CACHE=" + remote, "HIPBUILD_SNAPSHOT_IDLE=0",
 				"HIPBUILD_GPUS=" + strings.Join(p.gpus, ","), b.hipbuild}, args)
 			cmd := exec.Command(words[0], words[1:]...)
 			cmd.Dir = c.dir

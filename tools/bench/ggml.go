@@ -25,8 +25,7 @@ type ggmlWork struct {
 	enter []string // precedes a command, to run it on a system with HIP 6.4 and rocBLAS
 }
 
-// ggml builds all of it, unmodified, both ways, and stops unless the code is the same.
-func (b *bench) ggml() {
+func (b *bench) ggmlWork() ggmlWork {
 	w := ggmlWork{bench: b, dir: absolute(b.work), enter: strings.Fields(b.system)}
 	if b.work == "" {
 		w.dir = b.newFolder()
@@ -38,7 +37,12 @@ func (b *bench) ggml() {
 	if !exists(w.path("ggml")) {
 		must(exec.Command("scripts/unpack-debs.sh", "--source", w.path("ggml"), "sid", "ggml"))
 	}
+	return w
+}
 
+// ggml builds all of it, unmodified, both ways, and stops unless the code is the same.
+func (b *bench) ggml() {
+	w := b.ggmlWork()
 	plainTime, ourTime := w.buildPlain(), w.buildOurs()
 	var counts codeCounts
 	for _, name := range filesWithDeviceCode(w.path("plain")) {
@@ -61,7 +65,7 @@ func (w ggmlWork) path(elem ...string) string {
 }
 
 func (w ggmlWork) command(folder string, args ...string) *exec.Cmd {
-	words := slices.Concat(w.enter, []string{"env", "HIPBUILD_CACHE_DIR=" + w.path("ours/cache")}, args)
+	words := slices.Concat(w.enter, []string{"env", "HIPBUILD_CACHE_DIR=" + w.path("ours/cache"), "HIPBUILD_SNAPSHOT_IDLE=0"}, args)
 	cmd := exec.Command(words[0], words[1:]...)
 	cmd.Dir = w.path(folder)
 	return cmd
@@ -101,7 +105,7 @@ func (w ggmlWork) buildOurs() time.Duration {
 			ggmlArch, strings.Join(ggmlOptions, "', '")), 0o666))
 		log.Print("ggml: hipbuild")
 		start := time.Now()
-		must(w.command("ours", w.hipbuild, "build", fmt.Sprint("-j", w.jobs)))
+		must(w.command("ours", w.hipbuild, "build", fmt.Sprint("-j", w.jobs), "--trace", "trace.json"))
 		check(os.WriteFile(record, []byte(time.Since(start).String()), 0o666))
 	}
 	took, err := time.ParseDuration(read(w.path("ours/time")))

@@ -11,7 +11,13 @@ type project struct {
 	vendor string
 	gpus   []string
 	rdc    bool
-	edited string // holds hostConstant
+	edited string // holds hostConstant, or a kernel
+	header string // that most sources include
+
+	// Of a CMake project that is on disk.
+	dir     string
+	options []string
+	every   int // only every nth GPU source is built
 }
 
 const hostConstant = "4096"

@@ -20,7 +20,9 @@ func (b *bench) rdc() {
 	b.row("Edit host code in one of them", all, (*contender).editHost, b.runs)
 	time.Sleep(settle)
 	launchers := slices.DeleteFunc(slices.Clone(all), func(c *contender) bool { return !c.launch && c.launcher != "ccache" })
-	b.row("All 18 from the launcher's cache", launchers, (*contender).recompileFromCache, 15*b.runs)
+	if len(launchers) > 1 {
+		b.row("All 18 from the launcher's cache", launchers, (*contender).recompileFromCache, 15*b.runs)
+	}
 	b.row("Add a fourth arch", all, (*contender).addArch, b.runs)
 }
 
@@ -32,6 +34,9 @@ func (b *bench) rocprim() {
 }
 
 func (b *bench) checkout() {
+	if b.plainOnly {
+		return
+	}
 	all := b.enter(modestProject(6, "amd"), withManifest, ccache, sccache)
 	defer stopAll(all)
 	for _, c := range all {
@@ -43,10 +48,12 @@ func (b *bench) checkout() {
 func (b *bench) nvidia() {
 	threads := tool{name: "nvcc --threads", flags: []string{fmt.Sprint("HIPFLAGS=--threads ", b.jobs)}}
 	all := b.enter(modestProject(18, "nvidia"), withManifest, plain, threads)
+	defer stopAll(all)
 	b.row("Cold, the 18 sources for two NVIDIA archs", all, (*contender).cold, b.runs)
 	b.row("Edit host code in one of them", all, (*contender).editHost, 3*b.runs)
 
 	all = b.enter(unrolledProject(), withManifest, plain, threads)
+	defer stopAll(all)
 	b.row("Cold, one source with five unrolled kernels, NVIDIA", all, (*contender).cold, b.runs)
 	b.row("Edit host code in it", all, (*contender).editHost, b.runs)
 }
