@@ -128,3 +128,19 @@ func TestKillingSnapshotsAtAnyMomentChangesNothing(t *testing.T) {
 	require.True(t, report.OK, report.Stderr)
 	assertSameWithoutSnapshots(t, p, report)
 }
+
+func TestTricksCanBeTurnedOff(t *testing.T) {
+	t.Parallel()
+	p, _ := withOwnRuntimeHeader(t, "#define VALUE 1\n")
+	require.NotEmpty(t, forked(p.Build()))
+	code := testenv.MachineCode(t, p.Path(amdApp))
+
+	p.Env = append(p.Env, "HIPBUILD_DISABLE=all")
+	plain := p.Build()
+	assert.Contains(t, whatRan(plain, "compile"), "a.hip gfx90a")
+	assert.Empty(t, plain.Ran("front-end", "precompile"))
+	assert.Equal(t, code, testenv.MachineCode(t, p.Path(amdApp)))
+
+	p.Env = append(p.Env, "HIPBUILD_DISABLE=cutoff")
+	assert.Contains(t, p.Run("build").Stderr, `HIPBUILD_DISABLE: "cutoff" is not "all" or one of`)
+}

@@ -197,7 +197,7 @@ func (d *Driver) compile(ctx context.Context, in Invocation, typed bool) (*parts
 
 func (c *compilation) run(ctx context.Context) (map[string]runner.Artifact, error) {
 	var host map[string]runner.Artifact
-	early := c.plan.hostRunsEarly()
+	early := c.plan.hostRunsEarly() && (c.r.Uses(runner.EarlyHost) || c.plan.form == bundled || c.plan.form == hostOnly)
 	err := c.r.Parallel(ctx, len(c.plan.passes)+1, func(ctx context.Context, i int) (err error) {
 		if i < len(c.plan.passes) {
 			return c.devicePass(ctx, c.plan.passes[i])

@@ -28,7 +28,7 @@ const (
 func (c *compilation) pass(ctx context.Context, arch string, whole sourceJob, inputs []runner.Input) (map[string]runner.Artifact, error) {
 	label := c.Label.With(runner.Compile, arch, "")
 	back, unknown := backEnd(whole.job)
-	if back != nil && c.plan.form != hostOnly { // C and C++ sources are too varied, and often too small, to gain
+	if back != nil && c.r.Uses(runner.CutOff) && c.plan.form != hostOnly { // C and C++ sources are too varied, and often too small, to gain
 		if made, err := c.inTwoSteps(ctx, arch, whole, back, inputs); made != nil || err != nil {
 			return made, err
 		}

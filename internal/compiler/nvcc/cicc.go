@@ -83,7 +83,7 @@ func (s *Splitter) compileDevice(ctx context.Context, p *pipeline, st *step, inp
 	}
 	a.Salt = append(a.Salt, "after cicc")
 	a.Func = func(_ context.Context, work string) error { return afterCicc(work, st) }
-	if p.jobs.hasDeviceDebugInfo() || s.r.DryRun() || !has(s.tc, loweredCodeIsKnown) || !writesLowered(st) || outlined.Size == 0 {
+	if p.jobs.hasDeviceDebugInfo() || s.r.DryRun() || !s.r.Uses(runner.DeviceReuse) || !has(s.tc, loweredCodeIsKnown) || !writesLowered(st) || outlined.Size == 0 {
 		return s.r.Run(ctx, a)
 	}
 	a.Outputs = append(a.Outputs, loweredName)

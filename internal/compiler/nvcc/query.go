@@ -126,7 +126,9 @@ func (s *Splitter) query(ctx context.Context, label runner.Label, inv *invocatio
 	if words := strings.Join(jobs.remarks, "\n"); words != "" {
 		s.r.Say(ctx, label.With(runner.Query, "", seedOf(words)), words+"\n")
 	}
-	jobs.embedAfterwards()
+	if s.r.Uses(runner.EarlyHost) {
+		jobs.embedAfterwards()
+	}
 	return jobs, nil
 }
 

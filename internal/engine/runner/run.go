@@ -149,7 +149,7 @@ func (r *Runner) produce(ctx context.Context, c *call) error {
 		return ErrSkipped
 	}
 	r.options.Observer.Queued(c.record)
-	if c.Shortcut != nil && r.snapshots.Enabled() {
+	if c.Shortcut != nil && r.snapshots.Enabled() && r.Uses(Snapshots) {
 		// What a shortcut shares with other actions is no part of this one's group.
 		var err error
 		if c.forked, err = c.Shortcut(Outside(ctx), c.Action); err != nil && !errors.Is(err, ErrSkipped) {

@@ -69,6 +69,7 @@ type Runner struct {
 	history   *history
 	snapshots *snapshot.Pool
 	fork      forkRunner
+	disabled  []Trick
 
 	local, remote, openGroups func() *sched.Scheduler
 	// lookups bounds the goroutines inside system calls, each of which takes a thread.
@@ -121,8 +122,12 @@ func Do(ctx context.Context, o Options, build func(context.Context, *Runner) err
 	if err != nil {
 		return Summary{}, err
 	}
+	disabled, err := disabledTricks(o.Files)
+	if err != nil {
+		return Summary{}, err
+	}
 	past := newHistory(o.StateDir, o.HistoryFile)
-	r := newRunner(o, past, snapshots)
+	r := newRunner(o, past, snapshots, disabled)
 	if o.Audit {
 		r.skipped = skipped
 	}
@@ -130,7 +135,7 @@ func Do(ctx context.Context, o Options, build func(context.Context, *Runner) err
 	if errors.Is(err, cache.ErrMissing) && ctx.Err() == nil {
 		o.Log.Info("the cache lost a file; making it again", "error", err)
 		first := r.records
-		r = newRunner(o, past, snapshots)
+		r = newRunner(o, past, snapshots, disabled)
 		r.eager = true
 		err = r.attempt(ctx, build)
 		r.records = mergeAttempts(first, r.records)
@@ -159,7 +164,7 @@ func mergeAttempts(first, second []*Record) []*Record {
 	return second
 }
 
-func newRunner(o Options, past *history, snapshots *snapshot.Pool) *Runner {
+func newRunner(o Options, past *history, snapshots *snapshot.Pool, disabled []Trick) *Runner {
 	r := &Runner{
 		options:   o,
 		view:      o.Files.Sub(),
@@ -168,6 +173,7 @@ func newRunner(o Options, past *history, snapshots *snapshot.Pool) *Runner {
 		history:   past,
 		snapshots: snapshots,
 		fork:      snapshots.Run,
+		disabled:  disabled,
 		lookups:   make(chan struct{}, 32),
 		warned:    map[string]bool{},
 	}
