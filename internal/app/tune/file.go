@@ -119,11 +119,21 @@ func Record(path string, winner Winner) error {
 	} else {
 		winners = slices.Insert(winners, i, winner)
 	}
+	// The others' lines stay as they are, with any fields that a person has added.
+	earlier, _ := files.ReadRegular(path)
+	lines := map[string][]byte{}
+	for line := range bytes.Lines(earlier) {
+		if w, err := parseWinner(line); err == nil && compareKeys(w, winner) != 0 {
+			lines[fmt.Sprint(w)] = bytes.TrimSpace(line)
+		}
+	}
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
 	for _, w := range winners {
-		if err := encoder.Encode(w); err != nil {
+		if line := lines[fmt.Sprint(w)]; line != nil {
+			fmt.Fprintf(&text, "%s\n", line)
+		} else if err := encoder.Encode(w); err != nil {
 			return err
 		}
 	}
