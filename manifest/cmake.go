@@ -34,7 +34,7 @@ func (c *CMake) Options(vendor string, archs []string, archList string) ([]strin
 			return nil, clause.err
 		}
 		for _, option := range clause.value {
-			options = append(options, strings.ReplaceAll(option, "${"+archsPlaceholder+"}", archList))
+			options = append(options, Fill(option, "${"+archsPlaceholder+"}", archList))
 		}
 	}
 	return options, nil

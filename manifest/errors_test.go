@@ -151,7 +151,7 @@ func TestLimits(t *testing.T) {
 		{"a = [" + strings.Repeat("1,", tomldoc.MaxValues) + "]", "limit of 200000 keys and values"},
 		{`a = "` + strings.Repeat("x", tomldoc.MaxString) + `"`, "limit of 64 KiB"},
 		{numbered("target.t%d.kind = \"headers\"\n", maxTargets+1), "limit of 10000 targets"},
-		{app + `defines = ["DIR=$${build}"]`, "cannot be plain text"},
+		{app + `includes = ["$${build}"]`, "can only start a path"},
 		{app + `when.amd.sources = ["` + strings.Repeat("{a,b}", 40) + `"]`, "at most 8"},
 	} {
 		err := firstError(dir, c.text)

@@ -21,7 +21,7 @@ const maxExpanded = 1 << 20
 // expand replaces ${env:NAME} and ${option:K} in s, a string of node n. $${ is a plain ${.
 func (r *reader) expand(n *tomldoc.Node, s string, placeholders []string) string {
 	var out strings.Builder
-	references := strings.ReplaceAll(s, "$${", "")
+	var kept []int // where the placeholders start in out
 	for {
 		before, rest, found := strings.Cut(s, "${")
 		if out.Len() > maxExpanded {
@@ -34,13 +34,7 @@ func (r *reader) expand(n *tomldoc.Node, s string, placeholders []string) string
 			if strings.Contains(out.String(), "\x00") {
 				r.fail(n, "", "the string holds a NUL character")
 			}
-			// Later stages could not tell these from the placeholders that they fill.
-			for _, name := range placeholders {
-				if mark := "${" + name + map[bool]string{false: "}"}[name == targetPlaceholder]; strings.Count(out.String(), mark) > strings.Count(references, mark) {
-					r.fail(n, "spell it another way; in a shell, leave out the braces", "%q cannot be plain text in %q", mark, n.Name)
-				}
-			}
-			return out.String()
+			return withPlainText(out.String(), placeholders, kept)
 		case strings.HasSuffix(before, "$"):
 			out.WriteString("{")
 			s = rest
@@ -49,10 +43,41 @@ func (r *reader) expand(n *tomldoc.Node, s string, placeholders []string) string
 			if !closed {
 				r.fail(n, "close it with }, or write $${ for a plain ${", "${ is never closed")
 			}
-			out.WriteString(r.resolve(n, reference, placeholders))
+			value := r.resolve(n, reference, placeholders)
+			if !strings.HasPrefix(reference, "env:") && !strings.HasPrefix(reference, "option:") {
+				kept = append(kept, out.Len())
+			}
+			out.WriteString(value)
 			s = after
 		}
 	}
+}
+
+// plain follows the $ of text that only looks like a placeholder, until Fill.
+const plain = "\x00"
+
+func withPlainText(s string, placeholders []string, kept []int) string {
+	var out strings.Builder
+	for at := range len(s) {
+		out.WriteByte(s[at])
+		if s[at] == '$' && !slices.Contains(kept, at) && slices.ContainsFunc(placeholders, func(name string) bool {
+			return strings.HasPrefix(s[at:], "${"+name+map[bool]string{false: "}"}[name == targetPlaceholder])
+		}) {
+			out.WriteString(plain)
+		}
+	}
+	return out.String()
+}
+
+// Fill puts a value in place of a placeholder, such as BuildDir, in a word of the
+// manifest. Text that the user wrote to look like that placeholder then stands as written.
+func Fill(word, placeholder, value string) string {
+	return strings.ReplaceAll(strings.ReplaceAll(word, placeholder, value), "$"+plain+placeholder[1:], placeholder)
+}
+
+// AfterTargets is for a command whose every ${target:NAME} is filled.
+func AfterTargets(word string) string {
+	return Fill(word, "${"+targetPlaceholder, "${"+targetPlaceholder)
 }
 
 func (r *reader) resolve(n *tomldoc.Node, reference string, placeholders []string) string {

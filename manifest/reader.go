@@ -156,7 +156,7 @@ func (r *reader) cleanPath(n *tomldoc.Node, s string) string {
 		}
 		return BuildDir
 	}
-	if s != BuildDir && strings.Contains(s, BuildDir) {
+	if s != BuildDir && strings.Contains(s, BuildDir) || strings.Contains(s, plain) {
 		r.fail(n, "write ${build}/...", "${build} can only start a path")
 	}
 	return path.Clean(s)

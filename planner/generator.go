@@ -35,6 +35,9 @@ func (p *planner) addGenerator(spec *manifest.Generator) error {
 				return err
 			}
 		}
+		for i, word := range g.Command {
+			g.Command[i] = manifest.AfterTargets(word)
+		}
 		p.plan.Generators = append(p.plan.Generators, g)
 		return nil
 	})

@@ -31,7 +31,7 @@ func (p *planner) abs(file string) string {
 }
 
 // mark swaps the manifest's name for the build folder for the runner's.
-func mark(word string) string { return strings.ReplaceAll(word, manifest.BuildDir, files.BuildMark) }
+func mark(word string) string { return manifest.Fill(word, manifest.BuildDir, files.BuildMark) }
 
 func marked(words []string) []string {
 	var result []string

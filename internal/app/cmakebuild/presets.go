@@ -103,7 +103,7 @@ func (b Builder) usableProfiles() []manifest.Profile {
 
 func (b Builder) withBuildDir(words []string) (expanded []string) {
 	for _, word := range words {
-		expanded = append(expanded, strings.ReplaceAll(word, manifest.BuildDir, b.BuildDir))
+		expanded = append(expanded, manifest.Fill(word, manifest.BuildDir, b.BuildDir))
 	}
 	return expanded
 }

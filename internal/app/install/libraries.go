@@ -145,11 +145,11 @@ func (in *installer) forUsers(defines, flags []string) (allDefines, otherFlags [
 		case i+1 < len(flags) && namesBuildDir(flags[i+1]) && !strings.HasPrefix(flags[i+1], "-"):
 			i++ // an option, with its value
 		case !namesBuildDir(flags[i]):
-			otherFlags = append(otherFlags, flags[i])
+			otherFlags = append(otherFlags, manifest.Fill(flags[i], manifest.BuildDir, in.BuildDir))
 		}
 	}
 	for _, define := range defines {
-		allDefines = append(allDefines, strings.ReplaceAll(define, manifest.BuildDir, in.BuildDir))
+		allDefines = append(allDefines, manifest.Fill(define, manifest.BuildDir, in.BuildDir))
 	}
 	return allDefines, otherFlags
 }

@@ -103,7 +103,7 @@ func (t Target) passes() map[string]pass {
 		}
 		marked := func(words []string) (out []string) {
 			for _, word := range words {
-				out = append(out, strings.ReplaceAll(word, manifest.BuildDir, runner.Build))
+				out = append(out, manifest.Fill(word, manifest.BuildDir, runner.Build))
 			}
 			return out
 		}

@@ -99,7 +99,7 @@ func benchmarkCommand(ctx context.Context, w *workspace.Workspace, target *manif
 		}
 		programs = append(programs, match[1])
 	}
-	replacements := []string{manifest.BuildDir, w.BuildDir}
+	var replacements []string
 	if len(programs) > 0 {
 		release, err := w.Lock(ctx) // makes the build folder as a build would
 		if err != nil {
@@ -116,7 +116,7 @@ func benchmarkCommand(ctx context.Context, w *workspace.Workspace, target *manif
 	}
 	command := slices.Clone(target.Benchmark)
 	for i := range command {
-		command[i] = strings.NewReplacer(replacements...).Replace(command[i])
+		command[i] = manifest.AfterTargets(manifest.Fill(strings.NewReplacer(replacements...).Replace(command[i]), manifest.BuildDir, w.BuildDir))
 	}
 	return command, nil
 }
