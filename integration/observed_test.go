@@ -198,7 +198,7 @@ func TestPipeOrDeviceAsAHeaderIsRefused(t *testing.T) {
 		p.MustExec("sh", "-c", create+" second/value.h")
 		for _, result := range []testenv.Result{p.TryBuild().Result, p.Run("launch", "gcc", "-c", "a.c")} {
 			assert.Equal(t, 1, result.Exit)
-			assert.Regexp(t, `second/value.h: it is a pipe`, result.Stderr)
+			assert.Regexp(t, `(second/value.h|/dev/zero): it is a pipe or a device|value.h: it is a pipe, socket`, result.Stderr)
 		}
 	}
 }

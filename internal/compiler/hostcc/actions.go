@@ -48,7 +48,11 @@ func (h *Host) Compile(ctx context.Context, label runner.Label, command []string
 	if err != nil {
 		return nil, err
 	}
-	a := h.action(label, command, c, process.WithoutLinks)
+	detail := process.WithoutLinks
+	if c.IsPlainGCC && !slices.ContainsFunc(command[1:], mayHideASearch) {
+		detail = process.WithoutHeaders // the depfile and the tracker know those, and they are nine calls in ten
+	}
+	a := h.action(label, command, c, detail)
 	a.Commands = [][]string{slices.Concat(command, []string{HideWork, "-MD", "-MF", runner.Work + "/" + depfileName})}
 	a.Tools = c.CompileTools
 	a.Discover = func(work string) (runner.Consulted, error) {

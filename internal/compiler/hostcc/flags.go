@@ -14,6 +14,19 @@ func steeringFlags(line cmdline.Line) []string {
 	return slices.DeleteFunc(slices.Clone(line), func(a cmdline.Arg) bool { return !a.Is(cmdline.Steers) && !a.IsNative() }).Words()
 }
 
+// mayHideASearch is true of each family of flags that could add a folder of headers, or
+// another program, of which the tracker does not know. Being wrong here costs only time.
+func mayHideASearch(arg string) bool {
+	startsWith := func(prefixes ...string) bool {
+		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(arg, prefix) })
+	}
+	if startsWith("-I", "-isystem", "-iquote", "-idirafter", "-include", "-imacros") {
+		return strings.ContainsAny(arg, "=$") // relative to the sysroot
+	}
+	return !startsWith(runner.Work, runner.Root, runner.Build) &&
+		startsWith("@", "=", "$", "--", "-i", "-B", "-F", "-X", "-Wp,", "-specs", "-wrapper", "-remap", "-fplugin", "-fmodule")
+}
+
 // VetNative refuses to store what a response file, a script or the like may have tuned for this machine's CPU.
 func VetNative(text []byte) (unrepeatable string) {
 	for _, flag := range []string{"-march=native", "-mtune=native", "-mcpu=native"} {

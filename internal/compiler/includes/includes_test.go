@@ -53,6 +53,7 @@ func TestScanNoticesWhatItCannotName(t *testing.T) {
 	assert.Equal(t, "__DATE__", scan([]byte("puts(__DATE__);")).usesClock)
 	assert.Equal(t, []string{"blob"}, scan([]byte(`asm("x:\n.incbin \"blob\""); list.include("no");`)).assembled)
 	assert.True(t, scan([]byte(`asm(".incbin \"" FILE "\"");`)).assemblesByMacro)
+	assert.True(t, scan([]byte(`asm(".inc" "bin \"blob\"");`)).assemblesByMacro)
 }
 
 func TestSearchDirsTakesJoinedAndSeparateValues(t *testing.T) {

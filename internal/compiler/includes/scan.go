@@ -10,8 +10,9 @@ import (
 
 // Patterns are compiled on first use: a cache hit needs none.
 var (
-	headerLike = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`<[\w./+-]+>|"[^"\\%]{1,200}"`) })
-	asmFile    = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\s*\\?"([^"\\]+)\\?"`) })
+	headerLike       = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`<[\w./+-]+>|"[^"\\%]{1,200}"`) })
+	adjacentLiterals = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`"\s*"`) })
+	asmFile          = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\s*\\?"([^"\\]+)\\?"`) })
 )
 
 func scan(source []byte) *facts {
@@ -34,6 +35,11 @@ func scan(source []byte) *facts {
 	}
 	if strings.Contains(text, "__TIMESTAMP__") {
 		f.unrepeatable = "__TIMESTAMP__"
+	}
+	if strings.Contains(text, "asm") {
+		// Adjacent literals may spell a directive that neither holds.
+		joined := adjacentLiterals().ReplaceAllString(text, "")
+		f.assemblesByMacro = strings.Count(joined, ".incbin")+strings.Count(joined, ".include") > strings.Count(text, ".incbin")+strings.Count(text, ".include")
 	}
 	for _, directive := range []string{".incbin", ".include"} {
 		f.scanAssembly(text, directive)

@@ -263,7 +263,7 @@ func (o *observation) readTexts(work string) {
 	if !o.reachesIn {
 		return
 	}
-	spells([]byte(strings.Join(files.Environment(), "\n")))
+	readsVariables := o.c.ReadsEnvironment
 	for _, set := range o.c.known {
 		opened = append(opened, set.Read...)
 	}
@@ -273,5 +273,9 @@ func (o *observation) readTexts(work string) {
 			text, _ = os.ReadFile(o.Abs(path)) // a tool of the project's
 		}
 		spells(text)
+		readsVariables = readsVariables || bytes.HasPrefix(text, []byte("#!"))
+	}
+	if readsVariables { // a CI job has its checkout in one, which means nothing to a compiler
+		spells([]byte(strings.Join(files.Environment(), "\n")))
 	}
 }

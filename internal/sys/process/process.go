@@ -25,14 +25,14 @@ type Command struct {
 }
 
 // Observation says how closely a command is watched.
-type Observation uint8
+type Observation = observe.Detail
 
-// GCC resolves each step of each place where it tries a header, which would cost several
-// times the rest. WithoutLinks is for that.
+// See observe.Detail.
 const (
-	Unobserved Observation = iota
-	WithoutLinks
-	Fully
+	Unobserved     = observe.Nothing
+	WithoutHeaders = observe.WithoutHeaders
+	WithoutLinks   = observe.WithoutLinks
+	Fully          = observe.Everything
 )
 
 // Outcome says how a command ended.
@@ -101,7 +101,7 @@ func runObserved(ctx context.Context, c Command, words *tail) (Outcome, error) {
 	if err != nil {
 		return Outcome{}, observe.ErrNotStarted
 	}
-	end, seen, err := observe.Follow(cmd, grace)
+	end, seen, err := observe.Follow(cmd, c.Observe, grace)
 	_ = cmd.Wait() // for the streams alone: the process is reaped
 	_ = cmd.Process.Release()
 	if err = cmp.Or(ctx.Err(), err); err != nil {
@@ -120,7 +120,7 @@ func start(ctx context.Context, c Command) (*exec.Cmd, error) {
 		cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
 		cmd.WaitDelay = grace
 		if c.Observe != Unobserved {
-			observe.Prepare(cmd, c.Observe == Fully)
+			observe.Prepare(cmd, c.Observe)
 		}
 		err := cmd.Start()
 		if !errors.Is(err, syscall.ETXTBSY) || attempt == busyRetries {

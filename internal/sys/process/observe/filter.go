@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"strconv"
 	"syscall"
 	"time"
 	"unsafe"
@@ -12,31 +13,24 @@ import (
 )
 
 // Go runs no code of ours between fork and exec. So the child is this program again,
-// under one of these names, and it installs the filter and becomes the command.
-const (
-	starter             = "hipbuild-observe"
-	starterWithoutLinks = "hipbuild-observe-without-links"
-)
+// under this name, and it installs the filter and becomes the command.
+const starter = "hipbuild-observe"
 
 // Prepare makes cmd start under observation; Follow must then be called on the same thread.
-// Without links, it is not seen to resolve symbolic links by itself.
-func Prepare(cmd *exec.Cmd, links bool) {
-	name := starter
-	if !links {
-		name = starterWithoutLinks
-	}
-	cmd.Path, cmd.Args = "/proc/self/exe", append([]string{name, cmd.Path}, cmd.Args...)
+func Prepare(cmd *exec.Cmd, detail Detail) {
+	cmd.Path, cmd.Args = "/proc/self/exe", append([]string{starter, strconv.Itoa(int(detail)), cmd.Path}, cmd.Args...)
 	cmd.SysProcAttr.Ptrace = true
 }
 
 // init runs on the main thread, which is the traced one.
 func init() {
-	if len(os.Args) < 3 || os.Args[0] != starter && os.Args[0] != starterWithoutLinks {
+	if len(os.Args) < 4 || os.Args[0] != starter {
 		return
 	}
-	err := install(filter(os.Args[0] == starter))
+	detail, _ := strconv.Atoi(os.Args[1])
+	err := install(filter(Detail(detail)))
 	for wait := time.Millisecond; err == nil && wait < 4*time.Second; wait *= 2 {
-		if err = syscall.Exec(os.Args[1], os.Args[2:], syscall.Environ()); errors.Is(err, syscall.ETXTBSY) {
+		if err = syscall.Exec(os.Args[2], os.Args[3:], syscall.Environ()); errors.Is(err, syscall.ETXTBSY) {
 			err = nil
 			time.Sleep(wait)
 		}
@@ -61,7 +55,7 @@ func install(program []unix.SockFilter) error {
 // foreignCall is the filter's message for a call of another ABI. Any other is a position in calls.
 const foreignCall = 0xffff
 
-func filter(links bool) []unix.SockFilter {
+func filter(detail Detail) []unix.SockFilter {
 	// Offsets in struct seccomp_data, and the bit of x32's calls.
 	const number, arch, firstArgument, x32 = 0, 4, 16, 1 << 30
 	load := func(offset int) unix.SockFilter {
@@ -82,12 +76,15 @@ func filter(links bool) []unix.SockFilter {
 		skip(unix.BPF_JEQ, unix.SYS_IO_URING_SETUP, 0, 1), answer(unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)),
 	}
 	for i, c := range calls {
-		if !links && (c.effect == readsLink || c.effect == inspectsLink) {
+		if detail < Everything && (c.effect == readsLink || c.effect == inspectsLink) {
 			continue
 		}
 		body := []unix.SockFilter{answer(unix.SECCOMP_RET_TRACE | uint32(i))}
 		if c.effect == inspects && c.flags != none { // glibc's fstat, of a file that is open already
 			body = []unix.SockFilter{load(firstArgument + 8*c.flags), skip(unix.BPF_JSET, unix.AT_EMPTY_PATH, 0, 1), allow, body[0]}
+		}
+		if c.effect == opens && detail == WithoutHeaders {
+			body = []unix.SockFilter{load(firstArgument + 8*c.flags), skip(unix.BPF_JEQ, unix.O_RDONLY|unix.O_NOCTTY, 0, 1), allow, body[0]}
 		}
 		program = append(append(program, skip(unix.BPF_JEQ, c.number, 0, len(body))), body...)
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os/exec"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -30,10 +31,13 @@ const (
 // Follow observes a started command until its last process ends, and reaps it.
 // What outlives the first process by more than grace is killed. So is a command
 // that starts to read a pipe or a device which is not its own, and that is an error.
-func Follow(cmd *exec.Cmd, grace time.Duration) (End, Report, error) {
+func Follow(cmd *exec.Cmd, detail Detail, grace time.Duration) (End, Report, error) {
 	var end End
 	first, seen := cmd.Process.Pid, newRecorder(cmd)
 	tasks := &tasks{live: map[int]bool{}}
+	if detail == WithoutHeaders {
+		defer tasks.watchForPipes(cmd)()
+	}
 	attached, started := false, false
 	for {
 		var now End
@@ -58,7 +62,7 @@ func Follow(cmd *exec.Cmd, grace time.Duration) (End, Report, error) {
 			_ = unix.PtraceSetOptions(task, starterOptions) // else the starter's exec fails
 		case event == unix.PTRACE_EVENT_SECCOMP:
 			if seen.record(task); seen.pipe != "" {
-				tasks.kill()
+				tasks.refuse(seen.pipe)
 			}
 		case event == unix.PTRACE_EVENT_EXEC:
 			if !started && unix.PtraceSetOptions(task, commandOptions) != nil {
@@ -77,8 +81,8 @@ func Follow(cmd *exec.Cmd, grace time.Duration) (End, Report, error) {
 	if !started {
 		return End{}, Report{}, ErrNotStarted
 	}
-	if seen.pipe != "" {
-		return End{}, Report{}, fmt.Errorf("cannot read %s: it is a pipe or a device, and not a regular file", seen.pipe)
+	if pipe := tasks.pipe.Load(); pipe != nil {
+		return End{}, Report{}, fmt.Errorf("cannot read %s: it is a pipe or a device, and not a regular file", *pipe)
 	}
 	if tasks.wereKilled() {
 		seen.giveUp(Lingers)
@@ -91,6 +95,7 @@ type tasks struct {
 	mu     sync.Mutex
 	live   map[int]bool
 	killed bool
+	pipe   atomic.Pointer[string] // for whose sake they were killed
 }
 
 func (t *tasks) add(task int) {

@@ -7,6 +7,19 @@ package observe
 
 import "cmp"
 
+// Detail is how much is observed. Each call that is costs a command some 20 microseconds.
+type Detail uint8
+
+// The levels of detail.
+const (
+	Nothing Detail = iota
+	// WithoutHeaders is WithoutLinks less the opens of GCC's preprocessor, which it tells by their flags.
+	WithoutHeaders
+	// WithoutLinks does not see links being resolved, which GCC does for each step of each place where it tries a header.
+	WithoutLinks
+	Everything
+)
+
 // Use is a set of things that were done with a path.
 type Use uint8
 

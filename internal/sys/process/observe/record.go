@@ -122,11 +122,6 @@ func (r *recorder) noteOpen(path string, flags uint64) {
 	}
 }
 
-// isEndless is true of a file whose reading could wait, or never end.
-func isEndless(mode uint32) bool {
-	return slices.Contains([]uint32{unix.S_IFIFO, unix.S_IFCHR, unix.S_IFBLK}, mode&unix.S_IFMT)
-}
-
 // noteProgram also notes a script's interpreter, which the kernel opens by itself.
 func (r *recorder) noteProgram(path string) {
 	const nesting = 5 // as the kernel allows
