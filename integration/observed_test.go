@@ -194,9 +194,12 @@ func TestPipeOrDeviceAsAHeaderIsRefused(t *testing.T) {
 	p := valueProject(t, "#ifdef __gfx90a__\n#include <value.h>\n#endif", "")
 	p.Write("a.c", "#include \"second/value.h\"\n")
 	p.Write("second/other.h", "")
+	limited := func(args ...string) testenv.Result {
+		return p.Exec("timeout", append([]string{"60", testenv.Binary(t)}, args...)...)
+	}
 	for _, create := range []string{"mkfifo", "ln -sf /dev/zero"} {
 		p.MustExec("sh", "-c", create+" second/value.h")
-		for _, result := range []testenv.Result{p.TryBuild().Result, p.Run("launch", "gcc", "-c", "a.c")} {
+		for _, result := range []testenv.Result{limited("build"), limited("launch", "gcc", "-c", "a.c")} {
 			assert.Equal(t, 1, result.Exit)
 			assert.Regexp(t, `(second/value.h|/dev/zero): it is a pipe or a device|value.h: it is a pipe, socket`, result.Stderr)
 		}

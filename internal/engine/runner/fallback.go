@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/hipbuild/hipbuild/cache"
+	"github.com/hipbuild/hipbuild/internal/sys/process/observe"
 )
 
 // Abandoned is the error of an action that failed where its caller has another way to the result.
@@ -32,7 +33,7 @@ func WithFallback(ctx context.Context, takesOver func(error) bool) context.Conte
 
 func hasFallback(ctx context.Context, err error) bool {
 	takesOver, _ := ctx.Value(fallbackKey{}).(func(error) bool)
-	if takesOver == nil || ctx.Err() != nil {
+	if takesOver == nil || ctx.Err() != nil || errors.Is(err, observe.ErrPipe) {
 		return false
 	}
 	return errors.As(err, new(*Abandoned)) || !errors.Is(err, ErrSkipped) && !errors.Is(err, cache.ErrMissing) && takesOver(err)

@@ -14,6 +14,9 @@ import (
 // ErrNotStarted means that the command did not run, and may yet run unobserved.
 var ErrNotStarted = errors.New("the command did not start under observation")
 
+// ErrPipe means that the command was ended as it began to read what might never end. So would any other way to its result.
+var ErrPipe = errors.New("it is a pipe or a device, and not a regular file")
+
 // End is how a command's first process ended.
 type End struct {
 	Status unix.WaitStatus
@@ -82,7 +85,7 @@ func Follow(cmd *exec.Cmd, detail Detail, grace time.Duration) (End, Report, err
 		return End{}, Report{}, ErrNotStarted
 	}
 	if pipe := tasks.pipe.Load(); pipe != nil {
-		return End{}, Report{}, fmt.Errorf("cannot read %s: it is a pipe or a device, and not a regular file", *pipe)
+		return End{}, Report{}, fmt.Errorf("cannot read %s: %w", *pipe, ErrPipe)
 	}
 	if tasks.wereKilled() {
 		seen.giveUp(Lingers)
