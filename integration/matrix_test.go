@@ -66,9 +66,10 @@ func assertSameKernel(t *testing.T, stock, ours string, archs ...string) {
 func assertAllSplit(t *testing.T, p *testenv.Project) {
 	t.Helper()
 	stats := p.MustRun("cache", "stats").Stdout
+	assert.Contains(t, stats, "command: split")
 	for line := range strings.Lines(stats) {
 		if !strings.Contains(line, "a configure step's probe") && !strings.Contains(line, "a question to the compiler") {
-			assert.NotRegexp(t, `uncached:|whole`, line, stats)
+			assert.NotRegexp(t, `^(uncached|whole pass):`, line, stats)
 		}
 	}
 }

@@ -72,7 +72,7 @@ func (w ggmlWork) command(folder string, args ...string) *exec.Cmd {
 }
 
 // buildPlain does what is left to do, and takes the time from Ninja's log.
-func (w ggmlWork) buildPlain() (total time.Duration) {
+func (w ggmlWork) buildPlain() time.Duration {
 	if !exists(w.path("plain/build.ninja")) {
 		must(w.command(".", append([]string{"cmake", "-Sggml", "-Bplain", "-GNinja", "-DCMAKE_BUILD_TYPE=Release",
 			"-DCMAKE_C_COMPILER=" + strings.ReplaceAll(ggmlCompiler, "+", ""), "-DCMAKE_CXX_COMPILER=" + ggmlCompiler, "-DCMAKE_HIP_COMPILER=" + ggmlCompiler,
@@ -82,9 +82,9 @@ func (w ggmlWork) buildPlain() (total time.Duration) {
 	must(w.command("plain", "ninja", fmt.Sprint("-j", w.jobs)))
 
 	// Commands are logged as they end, in milliseconds from the start of each run.
-	var last time.Duration
+	var total, last int64
 	for line := range strings.Lines(read(w.path("plain/.ninja_log"))) {
-		var start, end time.Duration
+		var start, end int64
 		if _, err := fmt.Sscan(line, &start, &end); err == nil {
 			if end < last {
 				total += last
@@ -92,7 +92,7 @@ func (w ggmlWork) buildPlain() (total time.Duration) {
 			last = end
 		}
 	}
-	return (total + last) * time.Millisecond
+	return time.Duration(total+last) * time.Millisecond
 }
 
 // buildOurs builds from an empty cache, unless an earlier run got to the end.
@@ -117,7 +117,7 @@ func (w ggmlWork) buildOurs() time.Duration {
 func (w ggmlWork) passedThrough() (faults []string) {
 	var stats struct{ Counters map[string]int }
 	check(json.Unmarshal([]byte(must(w.command("ours", w.hipbuild, "cache", "stats", "--json"))), &stats))
-	whole, harmless := regexp.MustCompile(`^uncached|whole`), regexp.MustCompile(`configure step's probe|question to the compiler`)
+	whole, harmless := regexp.MustCompile(`^(uncached|whole pass):`), regexp.MustCompile(`configure step's probe|question to the compiler`)
 	for name, count := range stats.Counters {
 		if whole.MatchString(name) && !harmless.MatchString(name) {
 			faults = append(faults, fmt.Sprintf("%s: %d", name, count))
