@@ -246,6 +246,56 @@ func TestSourcesThatASnapshotWouldMisreadGetNone(t *testing.T) {
 	}
 }
 
+// As above, where the cause lies in the directives that two sources share, or after them.
+func TestDirectivesThatWouldMeanSomethingElseAreNotShared(t *testing.T) {
+	t.Parallel()
+	const choice = "\n#define VALUE 1\n#else\n#define VALUE 2\n#endif\n"
+	const shared, own = "#include \"shared.h\"\n", "#include \"own.h\"\n"
+	for name, files := range map[string]map[string]string{
+		"the include level": {"main.hip": "#if __INCLUDE_LEVEL__ == 0" + choice},
+		"a guard's value": {
+			"main.hip": own, "other.hip": "#if OWN_H > 2" + choice,
+			"own.h": "#ifndef OWN_H\n#define OWN_H 3\n#if OWN_H > 2" + choice + "int own;\n#endif\n",
+		},
+		"a header that is read again": {
+			"main.hip": own + "#undef OWN_H\n#undef SEEN\n" + own + "#ifdef SEEN" + choice, "other.hip": "#define SEEN\n",
+			"own.h": "#ifndef OWN_H\n#define OWN_H\n#define SEEN\nint own();\n#endif\n",
+		},
+		"a wide circle": {
+			"main.hip": own, "other.hip": shared, "own.h": "#pragma once\n#include \"between.h\"\n#define OWN\n", "between.h": shared,
+			"shared.h": "#pragma once\nint shared();\n" + own + "#ifndef OWN" + choice,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			p := testenv.New(t, leanHIP+trapsManifest+leanFlags, testenv.SharedCache())
+			for name, text := range files {
+				p.Write(name, text)
+			}
+			p.Write("main.hip", files["main.hip"]+"#include \"lean.h\"\nint main() { printf(\"%d\", VALUE); }\n")
+			p.Build()
+			assert.Equal(t, "1", p.MustExec(p.Path(amdApp)).Stdout)
+		})
+	}
+}
+
+func TestCallsThatAnAttributeForbidsAreReported(t *testing.T) {
+	t.Parallel()
+	onBothClangs(t, func(t *testing.T, clang testenv.Option) {
+		p := testenv.New(t, leanHIP+trapsManifest+leanFlags+`
+-- main.hip --
+#include "lean.h"
+__attribute__((error("never"))) int getchar() asm("getchar");
+int main() { if (int zero = 0) return getchar(); }
+`, clang)
+		assert.NotContains(t, p.Build().Stderr, "never", "the optimiser removes the call")
+		p.Replace("main.hip", "zero = 0", "one = 1")
+		assert.Contains(t, p.TryBuild().Stderr, "main.hip:3:38: error: call to")
+		p.Replace("main.hip", "error", "warning")
+		assert.Contains(t, p.Build().Stderr, "main.hip:3:38: warning: call to")
+	})
+}
+
 func TestCutOffHoldsWithAssemblyAndFastMaths(t *testing.T) {
 	t.Parallel()
 	for _, flag := range []string{"-O3", "-ffast-math", "-ffp-contract=fast"} {

@@ -5,6 +5,7 @@ import (
 	"crypto/md5"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -38,6 +39,7 @@ type forked struct {
 	source  string
 	standIn string // for the source
 	unitID  string
+	abs     func(string) string
 	task    snapshot.Task
 }
 
@@ -46,7 +48,7 @@ func fork(command []string, p *preamble.Preamble, abs func(string) string, varyi
 	command, defines := withoutMacros(command, varying)
 	source := command[len(command)-1]
 	main := snapshot.MainPrefix + filepath.Ext(source)
-	f := &forked{Preamble: p, source: source, standIn: strings.TrimSuffix(source, filepath.Base(source)) + main, unitID: joinedValue(command, "-cuid=")}
+	f := &forked{Preamble: p, source: source, standIn: strings.TrimSuffix(source, filepath.Base(source)) + main, unitID: joinedValue(command, "-cuid="), abs: abs}
 	if err := f.objection(command, varying); err != nil {
 		return nil, err
 	}
@@ -100,6 +102,9 @@ var lineDirective = lazyregexp.New(`(?m)^[ \t]*#[ \t]*(line\b|[0-9])`)
 
 func (f *forked) objection(command, varying []string) error {
 	words := []byte(strings.Join(command, " "))
+	for _, step := range f.Steps {
+		words = append(append(words, '\n'), step.Text...)
+	}
 	switch {
 	case len(unitHash(f.unitID)) != fullHashLength || f.unitID == "":
 		return errors.New("its -cuid has a short hash")
@@ -114,12 +119,12 @@ func (f *forked) objection(command, varying []string) error {
 	}
 	for _, word := range slices.Concat(placeDependent, varying) {
 		if snapshot.Mentions(words, word) {
-			return errors.New("a flag mentions " + word)
+			return errors.New("a flag or a shared directive mentions " + word)
 		}
 	}
 	for _, header := range f.Open {
 		if header.Guard != "" && snapshot.Mentions(words, header.Guard) {
-			return errors.New("a flag mentions " + header.Guard)
+			return errors.New("a flag or a shared directive mentions " + header.Guard)
 		}
 	}
 	return nil
@@ -166,8 +171,18 @@ func (f *forked) restoreDepfile(text []byte) ([]byte, error) {
 		if !slices.Contains(read, includes.Join(includes.DirOf(header.Path), filepath.Base(header.Path))) {
 			return nil, errors.New("the compiler did not read " + header.Path)
 		}
+		if header.Guard != "" && f.anyUndefines(append(read, f.source), header.Guard) {
+			return nil, errors.New(header.Path + " may be read again, and must then be whole")
+		}
 	}
 	return includes.FormatDepfile("out", append([]string{f.source}, read...), false), err
+}
+
+func (f *forked) anyUndefines(paths []string, macro string) bool {
+	return slices.ContainsFunc(paths, func(path string) bool {
+		text, err := os.ReadFile(f.abs(path))
+		return err != nil || snapshot.Mentions(text, macro) && slices.Contains(includes.Lines(text), includes.Line{Directive: "undef", Text: macro})
+	})
 }
 
 var forcedStep = lazyregexp.New(`(?m)^In file included from <built-in>:\d+:\nIn file included from .*` + stepPrefix + `(\d+):(\d+):$`)

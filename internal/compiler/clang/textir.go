@@ -59,6 +59,8 @@ func withoutSourceOffsets(ir []byte) []byte {
 	}
 	out := make([]byte, 0, len(ir))
 	unused := map[string]bool{}
+	// Clang says nothing of a call to a function with the attribute "error" or "warning" unless the call has some place.
+	needsPlaces := bytes.Contains(ir, []byte(`"dontcall-`))
 	for line := range bytes.Lines(ir) {
 		// A quote inside a string is escaped, so what follows the last one is in none.
 		from := bytes.LastIndexByte(line, '"') + 1
@@ -67,7 +69,12 @@ func withoutSourceOffsets(ir []byte) []byte {
 			node := line[at+len(" !srcloc "):]
 			node = node[:1+countDigits(node[1:])]
 			unused[string(node)] = true
-			out, line = append(out, bytes.TrimSuffix(line[:at], []byte(","))...), line[at+len(" !srcloc ")+len(node):]
+			if needsPlaces {
+				out = append(append(out, line[:at]...), " !srcloc !{i64 2}"...) // the start of the first file
+			} else {
+				out = append(out, bytes.TrimSuffix(line[:at], []byte(","))...)
+			}
+			line = line[at+len(" !srcloc ")+len(node):]
 		}
 		out = append(out, line...)
 	}

@@ -163,7 +163,7 @@ func (c cut) preamble() *Preamble {
 	p := &Preamble{Steps: c.steps}
 	for i, at := range c.open {
 		opened := Opened{Path: at.path, Text: at.file.text, Defined: at.defined}
-		if i == 0 || at.file.guarded && len(at.taken) > 0 {
+		if i == 0 || at.file.guarded {
 			opened.Rest = blanked(at.file.text, slices.Concat(at.taken...))
 		}
 		if i > 0 {
