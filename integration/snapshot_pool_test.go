@@ -41,13 +41,16 @@ func TestSnapshotsServeTheNextCommandAndHoldNothingOfIt(t *testing.T) {
 	t.Parallel()
 	p, _ := withOwnRuntimeHeader(t, "#define VALUE 1\n")
 	// The reader of descriptor 7 ends only when every writer is gone, as make's wait for a job slot does.
-	p.MustExec("sh", "-c", "hipbuild build 7>&1 | cat")
+	p.MustExec("sh", "-c", "JOB_TOKEN=secret hipbuild build 7>&1 | cat")
 	first := pausedOf(t, p)
 	require.Len(t, first, 2)
 	assert.Contains(t, p.MustRun("snapshots", "list").Stdout, "for gfx90a, in ., after #include <hip/hip_runtime.h>")
 	for _, s := range first {
 		dir, _ := os.Readlink(fmt.Sprintf("/proc/%d/cwd", s.PID))
 		assert.Equal(t, "/", dir)
+		variables, err := os.ReadFile(fmt.Sprintf("/proc/%d/environ", s.PID))
+		require.NoError(t, err)
+		assert.False(t, bytes.Contains(variables, []byte("JOB_TOKEN")))
 	}
 
 	p.Replace("a.hip", "= VALUE", "= -VALUE")
@@ -57,6 +60,20 @@ func TestSnapshotsServeTheNextCommandAndHoldNothingOfIt(t *testing.T) {
 	assert.Equal(t, "stopped 2 snapshots\n", p.MustRun("snapshots", "stop").Stdout)
 	assert.Empty(t, pausedOf(t, p))
 	awaitEnd(t, first)
+}
+
+func TestSuspendedSnapshotIsGivenUp(t *testing.T) {
+	t.Parallel()
+	p, _ := withOwnRuntimeHeader(t, "#define VALUE 1\n")
+	p.Build()
+	suspended := pausedOf(t, p)[0]
+	require.NoError(t, syscall.Kill(suspended.PID, syscall.SIGSTOP))
+	defer func() { _ = syscall.Kill(suspended.PID, syscall.SIGCONT) }()
+
+	p.Replace("main.hip", "VALUE", "-VALUE")
+	assert.Len(t, forked(p.Build()), 1)
+	assert.Equal(t, "-1", p.MustExec(p.Path(amdApp)).Stdout)
+	assert.NotContains(t, pausedOf(t, p), suspended)
 }
 
 func TestSnapshotsKeepToTheirLimits(t *testing.T) {

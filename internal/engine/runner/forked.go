@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/hipbuild/hipbuild/internal/engine/snapshot"
 	"github.com/hipbuild/hipbuild/internal/sys/process"
@@ -36,7 +37,7 @@ func (r *Runner) runForked(ctx context.Context, c *call, plain process.Command, 
 		return p.kind != partTool && p.kind != partVariable && (p.kind != partFile || f.Recipe.Stream == "")
 	})
 	r.Log().Debug("fork", "action", c.ID(), "command", f.Recipe.Args)
-	outcome, output, err := f.run(ctx, fork, plain, work, string(identity.encode()))
+	outcome, output, err := f.run(ctx, fork, plain, c.Env, work, string(identity.encode()))
 	if ctx.Err() != nil {
 		return outcome, ctx.Err()
 	} else if err != nil {
@@ -47,9 +48,19 @@ func (r *Runner) runForked(ctx context.Context, c *call, plain process.Command, 
 	return outcome, err
 }
 
-func (f *Forked) run(ctx context.Context, fork forkRunner, plain process.Command, work, identity string) (process.Outcome, string, error) {
+// lastingEnvironment is the part that a compiler has use for. A paused one outlives its command, and must not keep its secrets.
+func lastingEnvironment(env, own []string) []string {
+	return slices.DeleteFunc(slices.Clone(env), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		return !slices.Contains(steeringVariables, name) && !strings.HasPrefix(name, "LC_") &&
+			!slices.Contains([]string{"PATH", "PWD", "LANG", "LD_LIBRARY_PATH", "GLIBC_TUNABLES"}, name) &&
+			!slices.ContainsFunc(own, func(set string) bool { return strings.HasPrefix(set, name+"=") })
+	})
+}
+
+func (f *Forked) run(ctx context.Context, fork forkRunner, plain process.Command, ownVariables []string, work, identity string) (process.Outcome, string, error) {
 	task := f.Task
-	task.Recipe.Dir, task.Recipe.Env, task.Recipe.Identity = plain.Dir, plain.Env, identity
+	task.Recipe.Dir, task.Recipe.Env, task.Recipe.Identity = plain.Dir, lastingEnvironment(plain.Env, ownVariables), identity
 	if plain.Dir == work && task.Recipe.Stream != "" {
 		task.Recipe.Dir = ""
 	}

@@ -84,11 +84,11 @@ func (r *Runner) compareFork(ctx context.Context, a *Action, work string, fork f
 		return "", err
 	}
 	defer pool.Remove()
-	_, output, err := f.run(ctx, pool.Run, plain, work, "")
+	_, output, err := f.run(ctx, pool.Run, plain, a.Env, work, "")
 	// No snapshot is kept of a file that was written within the last tick of the file system's clock.
 	for wait := 5 * time.Millisecond; errors.Is(err, snapshot.ErrChanged) && wait < 4*time.Second; wait *= 2 {
 		time.Sleep(wait)
-		_, output, err = f.run(ctx, pool.Run, plain, work, "")
+		_, output, err = f.run(ctx, pool.Run, plain, a.Env, work, "")
 	}
 	if err != nil {
 		return "", err

@@ -7,6 +7,7 @@ package snapshot
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/gob"
 	"errors"
 	"fmt"
@@ -35,6 +36,8 @@ const (
 	// busy is how long after its last use a snapshot is not ended for another. Where the
 	// snapshots of one build do not all fit, some then serve it, and do not just replace each other.
 	busy = 10 * time.Second
+	// patience is for what another process does at once, unless it has been suspended.
+	patience = 10 * time.Second
 
 	recordSuffix = ".record"
 )
@@ -162,7 +165,11 @@ func (p *Pool) makeFolder() error {
 // admit records a new snapshot if room can be made for it.
 func (p *Pool) admit(s *Snapshot) bool {
 	lock := flock.New(filepath.Join(p.dir, "admission.lock"))
-	_ = lock.Lock()
+	waiting, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	if _, err := lock.TryLockContext(waiting, time.Millisecond); err != nil {
+		return false
+	}
 	defer lock.Close()
 	room := p.memory
 	if room < 0 {

@@ -116,6 +116,12 @@ func (s *Snapshot) fork(ctx context.Context, f Fork, private string) (o process.
 	if err := send(connection, byte(min(len(f.Overlays), 1)), dir, folder, stdout, stderr); err != nil {
 		return o, nil, err
 	}
+	_ = connection.SetReadDeadline(time.Now().Add(patience))
+	if _, err := connection.Read(make([]byte, 1)); errors.Is(err, os.ErrDeadlineExceeded) {
+		s.stop()
+		return o, nil, errors.New("the paused compiler does not answer")
+	}
+	_ = connection.SetReadDeadline(time.Time{})
 	reply, err := io.ReadAll(connection)
 	if _, scanErr := fmt.Sscan(string(reply), &o.ExitCode, &o.PeakMemory, &o.CPUTime); scanErr != nil {
 		return o, nil, errors.Join(ctx.Err(), err, errors.New("the forked compiler did not finish"))

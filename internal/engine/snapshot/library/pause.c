@@ -122,6 +122,7 @@ static void resume(int connection) {
   struct msghdr message = {.msg_iov = &data, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
   if (recvmsg(connection, &message, 0) != 1 || message.msg_controllen != sizeof control) _exit(1);
   memcpy(sent, CMSG_DATA(&control.header), sizeof sent);
+  if (write(connection, " ", 1) != 1) _exit(1); // the requester waits only so long for this sign of life
 
   // The kernel ends this copy when the requester hangs up, or dies.
   requester = connection;
