@@ -33,6 +33,12 @@ func CheckKeys(signingKey string, trustedKeys []string) error {
 	return err
 }
 
+// TrustID names the set of keys that these options trust, and is empty if they accept any entry.
+func (o Options) TrustID() (string, error) {
+	t, err := newTrust(o.SigningKey, o.TrustedKeys)
+	return t.id, err
+}
+
 func decodeKey(text string) []byte {
 	_, encoded, _ := strings.Cut(strings.TrimSpace(text), ":")
 	key, err := base64.StdEncoding.DecodeString(encoded)

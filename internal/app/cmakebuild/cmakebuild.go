@@ -73,6 +73,13 @@ func (b Builder) withTrees(ctx context.Context, use func([]*Tree) error) (err er
 	if err := errors.Join(errs...); err != nil {
 		return err
 	}
+	keys, err := b.Cache.TrustID()
+	for i := 0; err == nil && i < len(trees); i++ {
+		err = trees[i].obeyKeys(keys)
+	}
+	if err != nil {
+		return err
+	}
 	return use(trees)
 }
 
