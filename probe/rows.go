@@ -93,6 +93,20 @@ func readRows(lines []string) (all []sighting) {
 	return all
 }
 
+// otherGPU returns a cell that names another GPU than the one seen in its row. Beside a
+// name with its brand, a bare one such as A10 is taken for a rack's.
+func otherGPU(seen sighting, cells []string) string {
+	own, _ := gpu.Lookup(seen.name)
+	for _, cell := range cells {
+		product, isProduct := gpu.Lookup(cell)
+		if arch := submatch(archLike, cell); strings.HasPrefix(arch, "sm_") && arch != seen.arch ||
+			isProduct && product != own && (strings.Contains(cell, " ") || !strings.Contains(seen.name, " ")) {
+			return cell
+		}
+	}
+	return ""
+}
+
 // readByLooks reads a row whose columns are not named. It gives nothing for prose.
 func readByLooks(line string) (seen sighting) {
 	delimiter := ','
@@ -113,6 +127,7 @@ func readByLooks(line string) (seen sighting) {
 			seen.name = cell
 		}
 	}
+	seen.other = otherGPU(seen, cells)
 	// Such a number may be a temperature too: the catalog knows better, and several are ambiguous.
 	_, _, known := seen.identify()
 	if len(capabilities) == 1 && !known && seen.arch == "" && (seen != sighting{} || bareCapability.MatchString(line)) {

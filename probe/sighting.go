@@ -14,6 +14,7 @@ import (
 type sighting struct {
 	name, arch, capability, units, deviceID, uuid string
 
+	other       string     // a second GPU in the same row
 	vendor      gpu.Vendor // where the listing tells
 	partitioned bool       // so that it has only some of its product's compute units
 }
@@ -100,6 +101,9 @@ func (s sighting) identify() (d gpu.Device, isProduct, ok bool) {
 
 // add lists a GPU, or says why it is left out.
 func (s *Survey) add(seen sighting) {
+	if seen.other != "" {
+		s.warnf("%s is left out, as its row names another GPU too; give each a line of its own", seen.other)
+	}
 	product, isProduct, known := seen.identify()
 	d := gpu.Device{Name: seen.name, Arch: plainArch(seen.arch)}
 	if m := unitsValue.FindStringSubmatch(seen.units); m != nil {
