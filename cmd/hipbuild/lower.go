@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -28,7 +29,7 @@ func newLowerCommand() *cobra.Command {
 	flags.BoolVarP(&options.Display.Quiet, "quiet", "q", false, "show no progress")
 	command.RunE = func(command *cobra.Command, paths []string) error {
 		if flags.Changed("output") {
-			if info, err := os.Stat(paths[0]); output == "" || len(paths) > 1 || err == nil && info.IsDir() {
+			if info, err := os.Stat(paths[0]); output == "" || strings.HasSuffix(output, "/") || len(paths) > 1 || err == nil && info.IsDir() {
 				return diag.Usagef("-o takes the name of a file, and one file to lower")
 			}
 		}

@@ -2,6 +2,7 @@ package fatbin
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -21,6 +22,14 @@ func (f Found) Skips(err error) bool {
 	return !f.Named && (errors.Is(err, ErrUnknownFormat) || errors.Is(err, ErrUnsupportedELF))
 }
 
+// withoutCall names the file and the cause, and not the system call.
+func withoutCall(err error) error {
+	if cause, ok := errors.AsType[*fs.PathError](err); ok {
+		return fmt.Errorf("%s: %w", cause.Path, cause.Err)
+	}
+	return err
+}
+
 // Find lists paths, with the files below each folder in its place. A file with
 // several names is listed once, by the name given or else its own. Links to
 // folders are followed only where they are named.
@@ -28,16 +37,16 @@ func Find(paths ...string) []Found {
 	var all []Found
 	for _, path := range paths {
 		if info, err := os.Stat(path); err != nil || !info.IsDir() {
-			all = append(all, Found{Path: path, Named: true, Err: err})
+			all = append(all, Found{Path: path, Named: true, Err: withoutCall(err)})
 			continue
 		}
 		_ = filepath.WalkDir(path+"/", func(path string, entry fs.DirEntry, err error) error {
 			if err != nil {
-				all = append(all, Found{Path: path, Err: err})
+				all = append(all, Found{Path: path, Err: withoutCall(err)})
 			} else if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
 				all = append(all, Found{Path: path, Link: entry.Type() == fs.ModeSymlink})
 			} else if errors.Is(err, syscall.EACCES) {
-				all = append(all, Found{Path: path, Err: err})
+				all = append(all, Found{Path: path, Err: withoutCall(err)})
 			}
 			return nil
 		})

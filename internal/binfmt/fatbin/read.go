@@ -47,14 +47,14 @@ func Open(path string) (file *File, err error) {
 func WithMapped(path string, use func(data []byte) error) error {
 	info, err := os.Stat(path) // first, since opening a pipe would block
 	if err != nil {
-		return err
+		return withoutCall(err)
 	}
 	if !info.Mode().IsRegular() {
 		return fmt.Errorf("%s: not a regular file", path)
 	}
 	file, err := os.Open(path)
 	if err != nil {
-		return err
+		return withoutCall(err)
 	}
 	defer file.Close()
 	var data []byte
