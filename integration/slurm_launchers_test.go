@@ -31,6 +31,34 @@ int a;
 int b;
 `
 
+// alone fails if two of it overlap. Each command must stay text for the shell.
+const slurmTurnsProject = `
+-- hipbuild.toml --
+[project]
+name = "turns"
+gpus = ["gfx90a"]
+[cmake]
+[slurm]
+nodes = 3
+-- CMakeLists.txt --
+cmake_minimum_required(VERSION 3.25)
+project(turns Fortran)
+foreach(n 1 2 3)
+  add_custom_target(custom${n} ALL COMMAND cd . COMMAND N=${n} ${CMAKE_SOURCE_DIR}/alone printenv N)
+  add_library(fortran${n} OBJECT f.f90)
+  set_property(TARGET fortran${n} PROPERTY Fortran_COMPILER_LAUNCHER ${CMAKE_SOURCE_DIR}/alone)
+endforeach()
+add_custom_target(nested ALL COMMAND hipbuild launch gcc -c ${CMAKE_SOURCE_DIR}/a.c COMMAND ls a.o)
+-- alone --
+#!/bin/sh
+mkdir "$0.busy" && sleep 0.2 && rmdir "$0.busy" && exec "$@"
+-- f.f90 --
+subroutine f
+end
+-- a.c --
+int a;
+`
+
 func TestLaunchersShareASlurmAllocation(t *testing.T) {
 	t.Parallel()
 	cluster := testenv.StartSlurm(t)
@@ -70,6 +98,18 @@ func TestLaunchersShareASlurmAllocation(t *testing.T) {
 			assert.NotContains(t, entry.Name(), ".hipbuild-slurm")
 		}
 		cluster.AwaitIdle()
+	})
+
+	t.Run("commands without a launcher take turns", func(t *testing.T) {
+		testenv.Tool(t, "gfortran")
+		for _, generator := range []string{"Ninja", "Unix Makefiles"} {
+			p := testenv.New(t, slurmTurnsProject, withNinja(t, path+":"+filepath.Dir(testenv.Binary(t))), testenv.Env(cluster.Env[0], "CMAKE_GENERATOR="+generator))
+			assert.Contains(t, p.MustRun("build", "--slurm", "-j1").Stderr, "\n3\n")
+			assert.Contains(t, p.Read("build/cmake/amd-release/CMakeCache.txt"), "CMAKE_GENERATOR:INTERNAL="+generator)
+			assert.FileExists(t, p.Path("build/cmake/amd-release/a.o"))
+			assert.Contains(t, p.MustRun("build", "-j1").Stderr, "\n3\n", "without a cluster")
+			cluster.AwaitIdle()
+		}
 	})
 
 	t.Run("a CMake project, with a node that sees neither it nor the cache", func(t *testing.T) {

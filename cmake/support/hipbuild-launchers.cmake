@@ -57,6 +57,22 @@ function(_hipbuild_adapt_launchers target launcher)
   endforeach()
 endfunction()
 
+# Under Slurm the build tool's -j counts the cluster's CPUs, so what runs here without a launcher waits for its turn.
+function(_hipbuild_take_turns targets)
+  set(turn "${_HIPBUILD_PROGRAM}" slurm-turn)
+  _hipbuild_command_line(line ${turn})
+  if(NOT CMAKE_GENERATOR MATCHES "Ninja") # unlike a link's, this line stands in the Makefile itself
+    string(REPLACE "$" "$$" line "${line}")
+  endif()
+  get_property(rule GLOBAL PROPERTY RULE_LAUNCH_CUSTOM)
+  # A custom command is text for the shell, and need not start with a program.
+  set_property(GLOBAL PROPERTY RULE_LAUNCH_CUSTOM "${line} && ${rule}")
+  foreach(target IN LISTS targets)
+    get_property(current TARGET ${target} PROPERTY Fortran_COMPILER_LAUNCHER)
+    set_property(TARGET ${target} PROPERTY Fortran_COMPILER_LAUNCHER ${turn} ${current})
+  endforeach()
+endfunction()
+
 function(_hipbuild_adapt_link_rule target launcher archs)
   _hipbuild_projects_rule(${target} LINK rule wrapped)
   get_property(has_hip GLOBAL PROPERTY HIPBUILD_HAS_HIP)

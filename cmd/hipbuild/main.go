@@ -29,7 +29,7 @@ func commandsFor(args []string) []func() *cobra.Command {
 		newInitCommand, newInspectCommand, newInstallCommand, newJITCommand, newLaunchCommand, newLowerCommand, newManCommand,
 		newPlanCommand, newProbeCommand, newRunCommand, newSchemaCommand, newSlurmCommand, newTestCommand, newTuneCommand,
 		newVerifyCommand,
-		slurmRole(slurm.WorkCommand, slurm.Work), slurmRole(slurm.HoldCommand, slurm.Hold),
+		slurmRole(slurm.WorkCommand, slurm.Work), slurmRole(slurm.HoldCommand, slurm.Hold), newTurnCommand,
 	}
 }
 

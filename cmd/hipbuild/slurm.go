@@ -44,6 +44,17 @@ func newSlurmCommand() *cobra.Command {
 	return command
 }
 
+// newTurnCommand runs its arguments in their turn. With none, the turn is the calling shell's.
+func newTurnCommand() *cobra.Command {
+	return &cobra.Command{Use: slurm.TurnCommand, Hidden: true, DisableFlagParsing: true, RunE: func(command *cobra.Command, args []string) error {
+		slurm.AwaitTurn(command.Context(), len(args) == 0)
+		if err := command.Context().Err(); err != nil || len(args) == 0 {
+			return err
+		}
+		return become(args)
+	}}
+}
+
 // slurmRole makes a command that only salloc or srun starts.
 func slurmRole(name string, run func(context.Context, io.Reader, io.Writer) error) func() *cobra.Command {
 	return func() *cobra.Command {

@@ -108,15 +108,17 @@ func (b Builder) newTree(ctx context.Context, vendor gpu.Vendor) (*Tree, error) 
 	if b.Options.Stock && vendor == gpu.NVIDIA && strings.Contains(b.Project.CMake.Source+b.BuildDir, "$") {
 		return nil, diag.Usagef("nvcc hands paths to a shell, so without the launcher it cannot build in a folder with $ in its name; leave out --stock, or rename the folder")
 	}
-	launch := "ON"
+	variables := map[string]string{profileVariable: b.Profile.Name, "HIPBUILD_LAUNCH": "ON"}
 	if b.Options.Stock {
-		launch = "OFF"
+		variables["HIPBUILD_LAUNCH"] = "OFF"
+	}
+	if b.Options.Slurm { // it then stays on, as each change would run the custom commands again
+		variables["HIPBUILD_TAKE_TURNS"] = "ON"
 	}
 	return &Tree{
 		vendor: vendor, record: b.Record(b.treeDir(vendor, b.Profile.Name)), CMake: program, Source: b.Project.CMake.Source, Dir: b.treeDir(vendor, b.Profile.Name),
 		ToolchainFile: file, Identity: written.Identity(), Options: written.Variables(), Generator: b.generator(), BuildType: b.Profile.CMakeBuildType,
-		Variables: map[string]string{profileVariable: b.Profile.Name, "HIPBUILD_LAUNCH": launch},
-		Env:       b.launcherEnvironment(),
+		Variables: variables, Env: b.launcherEnvironment(),
 	}, nil
 }
 

@@ -93,9 +93,8 @@ func useCluster(options *runner.Options) {
 
 // awaitSlot holds back a command that runs outside the runner, where the build tool's -j counts the cluster's CPUs.
 func (l *launcher) awaitSlot(ctx context.Context) (release func()) {
-	const modest = 512 << 20
 	if g := guest(); g != nil {
-		if _, release, err := g.Acquire(ctx, sched.Request{Memory: modest}); err == nil {
+		if _, release, err := g.Acquire(ctx, sched.Request{Memory: slurm.UnknownMemory}); err == nil {
 			return release
 		}
 	}

@@ -28,6 +28,8 @@ type Request struct {
 	Priority time.Duration // the work that waits behind it, its own included
 	Memory   int64         // its expected peak
 	Alone    bool          // nothing else may run beside it
+	// Unlisted keeps it out of SharedDir's count, for a command whose children may wait for room there.
+	Unlisted bool
 }
 
 // ErrClosed is the error of a request that Close cut short.

@@ -44,6 +44,9 @@ func openTable(dir string, slots int, memory int64) *table {
 }
 
 func (t *table) take(slot int, r Request) bool {
+	if r.Unlisted {
+		return true
+	}
 	if _, err := t.lock(unix.F_OFD_SETLKW, unix.F_WRLCK, guardRow); err != nil {
 		return true
 	}

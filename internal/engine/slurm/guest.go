@@ -29,7 +29,7 @@ func Join(address string) *Guest {
 		if err != nil {
 			return nil, err
 		}
-		if !isOwnUser(conn) { // orders hold the environment
+		if _, own := peerOf(conn); !own { // orders hold the environment
 			return nil, errors.Join(errors.New("the socket is another user's"), conn.Close())
 		}
 		return newCaller[petition, verdict](conn), nil

@@ -24,6 +24,7 @@ type petition struct {
 	Order *order
 	// Local asks for a slot on this machine, which is held until the call is cancelled.
 	Local *sched.Request
+	Turn  holder
 	Node  string // with Files, for Confirm
 	Files map[string]cache.Digest
 }
@@ -53,6 +54,7 @@ func (c *Cluster) Share(ctx context.Context, local *sched.Scheduler) (address st
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	var serving sync.WaitGroup
+	held := &turns{local: local}
 	serving.Go(func() {
 		for {
 			conn, err := listener.AcceptUnix()
@@ -60,7 +62,7 @@ func (c *Cluster) Share(ctx context.Context, local *sched.Scheduler) (address st
 				_ = listener.Close() // so that no launcher waits for an answer
 				return
 			}
-			serving.Go(func() { c.serveLauncher(ctx, conn, local) })
+			serving.Go(func() { c.serveLauncher(ctx, conn, held) })
 		}
 	})
 	return listener.Addr().String() + ":" + scratch, func() {
@@ -71,12 +73,14 @@ func (c *Cluster) Share(ctx context.Context, local *sched.Scheduler) (address st
 	}, nil
 }
 
-func (c *Cluster) serveLauncher(ctx context.Context, conn *net.UnixConn, local *sched.Scheduler) {
+func (c *Cluster) serveLauncher(build context.Context, conn *net.UnixConn, held *turns) {
 	defer conn.Close()
-	if !isOwnUser(conn) {
+	pid, own := peerOf(conn)
+	if !own {
 		return
 	}
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })() // a stopped launcher must not hold up a reply
+	held.endAbove(pid)
+	defer context.AfterFunc(build, func() { _ = conn.Close() })() // a stopped launcher must not hold up a reply
 	newAnswerer(conn, func(ctx context.Context, p petition, reply func(verdict)) {
 		var v verdict
 		var err error
@@ -85,9 +89,13 @@ func (c *Cluster) serveLauncher(ctx context.Context, conn *net.UnixConn, local *
 			v.Completion, v.Placement, err = c.dispatch(ctx, *p.Order)
 		case p.Node != "":
 			err = c.Confirm(ctx, p.Node, p.Files)
+		case p.Turn == asker:
+			err = held.grant(build, ctx, pid)
+		case p.Turn == askersParent:
+			err = held.grant(build, ctx, parentOf(pid))
 		case p.Local != nil:
 			var release func()
-			if v.Slot, release, err = local.Acquire(ctx, *p.Local); err == nil {
+			if v.Slot, release, err = held.local.Acquire(ctx, *p.Local); err == nil {
 				defer func() { <-ctx.Done(); release() }()
 			}
 		}
@@ -95,17 +103,20 @@ func (c *Cluster) serveLauncher(ctx context.Context, conn *net.UnixConn, local *
 			v.Error, v.Retry, v.Failed = err.Error(), errors.Is(err, process.ErrRetry), errors.Is(err, process.ErrFailed)
 		}
 		reply(v)
-	}).serve(ctx, conn)
+	}).serve(build, conn)
 }
 
 // ownUser is a variable for the test of a stranger.
 var ownUser = os.Geteuid
 
-// isOwnUser asks the kernel who is at the other end.
-func isOwnUser(conn *net.UnixConn) (own bool) {
-	raw, err := conn.SyscallConn()
-	return err == nil && raw.Control(func(fd uintptr) {
-		peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
-		own = err == nil && int(peer.Uid) == ownUser()
-	}) == nil && own
+// peerOf asks the kernel who is at the other end.
+func peerOf(conn *net.UnixConn) (pid int, isOwnUser bool) {
+	if raw, err := conn.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			if peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
+				pid, isOwnUser = int(peer.Pid), int(peer.Uid) == ownUser()
+			}
+		})
+	}
+	return pid, isOwnUser
 }
