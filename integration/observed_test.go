@@ -42,6 +42,18 @@ func TestKeyHasAllThatACommandIsSeenToRead(t *testing.T) {
 		"a variable for one source": {
 			wrapper + `'gcc $(case "$*" in *m.c*) echo $EXTRA;; esac)' >cc; chmod +x cc; export EXTRA=-Dfoo=f$N`, "./cc -c m.c",
 		},
+		"clang's flags for one source": {
+			define + ";" + wrapper + `'` + clang + ` $(case " $* " in *" m.c "*) cat f;; esac)' >cc; chmod +x cc`, "./cc -c m.c",
+		},
+		"an inner script's variable": {
+			`echo 'echo $EXTRA' >inner;` + wrapper + `'gcc $(case "$*" in *m.c*) sh inner;; esac)' >cc; chmod +x cc; export EXTRA=-Dfoo=f$N`, "./cc -c m.c",
+		},
+		"the assembler's variable": {
+			`mkdir -p b;` + wrapper + `'as $EXTRA' >b/as; chmod +x b/as; [ $N = 1 ] || export EXTRA=--defsym=z=2`, "gcc -Bb -c m.c",
+		},
+		"the linker's variable": {
+			`mkdir -p b;` + wrapper + `'ld $EXTRA' >b/ld; chmod +x b/ld; export EXTRA=--defsym=z=$N`, "gcc -Bb m.o",
+		},
 		"a new program on PATH": {
 			`mkdir -p $N; printf "#!/bin/sh\necho -Dfoo=f$N\n" >$N/extra;` + wrapper +
 				`'gcc $(case "$*" in *m.c*) extra;; esac)' >cc; chmod +x cc $N/extra; PATH=$PWD/$N:$PATH`, "./cc -c m.c",
@@ -126,6 +138,33 @@ func scriptGenerator(script string) map[string]string {
 			"[target.unused]\nkind = 'static'\nsources = ['a.c']\n",
 		"make.sh": script, "in": "1", "a.c": "int a;\n",
 	}
+}
+
+func TestGeneratorFollowsWhatKindOfFileItFinds(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ before, script, edit string }{
+		"an execute bit":       {"touch f", "[ -x f ]", "chmod +x f"},
+		"a hook that may run":  {"echo '#!/bin/sh' >f", "./f", "chmod +x f"},
+		"a folder for a file":  {"mkdir d; touch d/f", `[ -z "$(find d -type f)" ]`, "rm d/f; mkdir d/f"},
+		"a link to nothing":    {":", "[ -L f ]", "ln -s nowhere f"},
+		"a link for a file":    {"cp in f", "readlink f", "ln -sf in f"},
+		"a file that it takes": {":", "[ -e f ]; found=$?; rm -f f; [ $found = 0 ]", "touch f"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			p := testenv.FromMap(t, scriptGenerator("if "+c.script+"; then echo yes; else echo no; fi >out"))
+			p.MustExec("sh", "-ec", c.before+"; sleep 0.02")
+			p.Build("out")
+			require.Equal(t, "no\n", p.Read("out"))
+			assert.True(t, p.Build("out").UpToDate)
+			p.MustExec("sh", "-ec", c.edit+"; sleep 0.02")
+			p.Build("out")
+			assert.Contains(t, p.Read("out"), "yes")
+		})
+	}
+	p := testenv.FromMap(t, scriptGenerator("cat /proc/sys/kernel/random/uuid >out"))
+	p.Build("out")
+	assert.NotEmpty(t, p.Build("out").Ran())
 }
 
 func TestGeneratorThatKnowsItsCheckoutIsNotShared(t *testing.T) {

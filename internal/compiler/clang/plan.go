@@ -64,11 +64,15 @@ func (p devicePass) output() string {
 // planFor asks the driver once for all sources that share flags and a file ending.
 func (d *Driver) planFor(ctx context.Context, in Invocation) (*compilePlan, error) {
 	standIn := sourceStandIn + filepath.Ext(in.Source)
-	key := digestOf(append([]string{standIn, in.Output}, in.Args...)...)
+	asked := inWork(standIn)
+	if d.mayTellSourcesApart(in.Args[0]) && d.r.Files().Exists(d.r.Abs(in.Source)) { // a dry run generates none
+		asked = operand(in.Source)
+	}
+	key := digestOf(append([]string{asked, in.Output}, in.Args...)...)
 	get, ok := d.plans.Load(key)
 	if !ok {
 		get, _ = d.plans.LoadOrStore(key, sync.OnceValues(func() (*compilePlan, error) {
-			answer, err := d.queryCompile(runner.Outside(ctx), in, standIn)
+			answer, err := d.queryCompile(runner.Outside(ctx), in, asked, standIn)
 			if err != nil {
 				return nil, err
 			}

@@ -25,8 +25,8 @@ const (
 // sideFileFlags are the cc1 flags whose value is written, and shows in no object.
 var sideFileFlags = []string{"-split-dwarf-output", "-coverage-notes-file", "-stack-usage-file"}
 
-// queryCompile asks for the jobs that compile standIn to objectName.
-func (d *Driver) queryCompile(ctx context.Context, in Invocation, standIn string) (answer, error) {
+// queryCompile asks for the jobs that compile asked, and returns them as jobs that compile standIn to objectName.
+func (d *Driver) queryCompile(ctx context.Context, in Invocation, asked, standIn string) (answer, error) {
 	line, output := cmdline.GCC.Parse(in.Args[1:]), inWork(objectName)
 	if in.Output != "" {
 		line, output = line.Without(cmdline.NamesOutput), in.Output
@@ -34,9 +34,15 @@ func (d *Driver) queryCompile(ctx context.Context, in Invocation, standIn string
 	if err := line.Refuse(cmdline.Uncacheable); err != nil {
 		return answer{}, err
 	}
-	got, err := d.query(ctx, in.Label, append(slices.Clone(in.Args), "-c", inWork(standIn), "-o", output), []string{standIn})
+	got, err := d.query(ctx, in.Label, append(slices.Clone(in.Args), "-c", asked, "-o", output), []string{standIn})
 	for i := 0; err == nil && i < len(got.jobs); i++ {
 		j := got.jobs[i]
+		if j.isCC1() && j[len(j)-1] == asked {
+			j[len(j)-1] = inWork(standIn)
+		}
+		if at := slices.Index(j, "-main-file-name"); at >= 0 && j[at+1] == filepath.Base(asked) {
+			j[at+1] = standIn
+		}
 		if at := j.outputAt(); at >= 0 && strings.TrimPrefix(j[at], "-output=") == output {
 			j[at] = strings.TrimSuffix(j[at], output) + inWork(objectName)
 		}

@@ -25,21 +25,6 @@ func (p *prober) describeWrapper(c *Compiler, program string) string {
 			texts = append(texts, p.view.Text(a.Path))
 		}
 	}
-	words := map[string]bool{}
-	for _, text := range slices.CompactFunc(slices.SortedFunc(slices.Values(texts), bytes.Compare), bytes.Equal) {
-		for word := range bytes.FieldsFuncSeq(text, endsName) {
-			words[string(word)] = true
-		}
-	}
-	for _, variable := range files.Environment() {
-		// What PATH leads to is observed.
-		if name, _, _ := strings.Cut(variable, "="); words[name] && name != "PATH" {
-			identity += "\x00" + variable
-		}
-	}
-	return identity
-}
-
-func endsName(r rune) bool {
-	return r != '_' && (r < '0' || r > '9') && (r < 'a' || r > 'z') && (r < 'A' || r > 'Z')
+	texts = slices.CompactFunc(slices.SortedFunc(slices.Values(texts), bytes.Compare), bytes.Equal)
+	return strings.Join(append([]string{identity}, p.view.Variables(files.VariableNames(texts...))...), "\x00")
 }

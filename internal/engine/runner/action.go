@@ -168,11 +168,12 @@ type Set struct {
 	Listed   []string // folders whose names matter
 
 	// Observation alone finds these.
-	Opened   []string // as Read, but no input of the user's: a script, a linker's library
-	Links    []string // symbolic links whose target matters
-	Programs []string // names that were looked for along PATH
-	Unlisted []string // that do not count in Listed
-	Spelled  []string // marks of the folders whose own path matters
+	Opened    []string // as Read, but no input of the user's: a script, a linker's library
+	Links     []string // symbolic links whose target matters
+	Programs  []string // names that were looked for along PATH
+	Variables []string // names that the scripts which ran may have read
+	Unlisted  []string // that do not count in Listed
+	Spelled   []string // marks of the folders whose own path matters
 }
 
 // Result is what an action or a group made.

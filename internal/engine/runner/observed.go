@@ -33,7 +33,7 @@ type observation struct {
 	// The system's paths are the same for many actions, so they are stored apart.
 	system, project Set
 	// sideFiles are what the commands left besides their outputs. A hit does not bring
-	// them back, so it needs them as they were left.
+	// them back, so it needs them as they were left. No change during the run counts against these.
 	sideFiles Set
 	// reachesIn is set if the project was reached by an absolute path.
 	reachesIn    bool
@@ -68,6 +68,7 @@ func (r *Runner) addObserved(ctx context.Context, c *call, work string, consulte
 		o.add(a, dir, work)
 	}
 	o.readTexts(work)
+	o.addVariables()
 	consulted.Sets = append(consulted.Sets, o.system, o.project)
 	consulted.Unrepeatable = cmp.Or(consulted.Unrepeatable, o.unrepeatable)
 	return o.sideFiles, nil
@@ -147,10 +148,10 @@ func (o *observation) isOurs(a observe.Access, abs, work string) bool {
 
 func (o *observation) add(a observe.Access, dir, work string) {
 	abs := o.absolute(dir, a.Path)
-	if abs == observe.CPUInfo && o.c.Kind == Generate {
+	if observe.DescribesMachine(abs) && o.c.Kind == Generate {
 		o.unrepeatable = observe.Hardware
 	}
-	if abs == observe.CPUInfo || o.isOurs(a, abs, work) {
+	if observe.DescribesMachine(abs) || o.isOurs(a, abs, work) {
 		return
 	}
 	names := []string{o.Portable(abs)}
@@ -163,10 +164,7 @@ func (o *observation) add(a observe.Access, dir, work string) {
 	}
 	kind := a.Mode & syscall.S_IFMT
 	if a.Use&observe.Written != 0 && (a.Use&observe.Read == 0 || kind != syscall.S_IFREG) {
-		if info, err := os.Stat(abs); err == nil && info.Mode().IsRegular() {
-			o.view.Forget(abs)
-			o.sideFiles.Opened = append(o.sideFiles.Opened, names...)
-		}
+		o.addWritten(a, abs, names)
 		return
 	}
 	if !o.isAsSeen(a, abs) {
@@ -183,7 +181,7 @@ func (o *observation) add(a observe.Access, dir, work string) {
 	if filepath.IsAbs(names[0]) {
 		set = &o.system
 	}
-	if a.Target != "" {
+	if a.Target != "" || a.Use&observe.Resolved != 0 && o.c.Kind == Generate {
 		set.Links = append(set.Links, names...)
 	}
 	switch {
@@ -191,8 +189,13 @@ func (o *observation) add(a observe.Access, dir, work string) {
 		if set.Listed = append(set.Listed, names...); o.c.Writes != nil {
 			set.Unlisted = o.unlisted()
 		}
+		if set == &o.project && o.c.Kind == Generate { // a listing also tells files from folders
+			for _, name := range o.view.Names(abs, o.namesIn(abs, set.Unlisted)...) {
+				o.sideFiles.Searched = append(o.sideFiles.Searched, o.Portable(abs+"/"+name))
+			}
+		}
 	case kind == syscall.S_IFREG && o.showsContent(a, abs):
-		if o.isKnown(abs, observe.Read) {
+		if o.isKnown(abs, observe.Read) && o.c.Kind != Generate { // Opened also holds whether it may run
 			return
 		}
 		set.Opened = append(set.Opened, names...)
@@ -202,6 +205,40 @@ func (o *observation) add(a observe.Access, dir, work string) {
 		set.Searched = append(set.Searched, names...)
 	}
 	o.reachesIn = o.reachesIn || set == &o.project && filepath.IsAbs(a.Path)
+}
+
+// addWritten notes a path that is no output, and that the command wrote or removed without reading it.
+func (o *observation) addWritten(a observe.Access, abs string, names []string) {
+	info, err := os.Stat(abs)
+	switch {
+	case err == nil && info.Mode().IsRegular():
+		o.view.Forget(abs)
+		o.sideFiles.Opened = append(o.sideFiles.Opened, names...)
+	case a.Use&(observe.Searched|observe.Inspected) == 0 || o.c.Kind != Generate:
+	case err != nil && a.Mode != 0: // the next run will not find what this one did
+		o.unrepeatable = changedDuringRun
+	default:
+		o.view.Refresh(abs)
+		o.sideFiles.Searched = append(o.sideFiles.Searched, names...)
+	}
+}
+
+// addVariables stands in for seeing a script read its environment, as one in place of as or ld may.
+func (o *observation) addVariables() {
+	if !o.c.seen.RanScript || o.c.ReadsEnvironment || o.c.Kind == Query { // those have all of it in their keys
+		return
+	}
+	paths := slices.Concat(o.system.Opened, o.project.Opened)
+	for _, set := range o.c.known {
+		paths = append(paths, set.Read...)
+	}
+	var texts [][]byte
+	for _, path := range distinct(paths) {
+		if text := o.view.Text(o.Abs(path)); !bytes.Contains(text, []byte{0}) {
+			texts = append(texts, text)
+		}
+	}
+	o.system.Variables = files.VariableNames(texts...)
 }
 
 // showsContent counts a look at a file's size and time too, since that is how Python and others choose

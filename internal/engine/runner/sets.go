@@ -6,6 +6,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/hipbuild/hipbuild/cache"
 	"github.com/hipbuild/hipbuild/internal/sys/files"
@@ -15,14 +16,15 @@ import (
 // them now, is a second blob, whose digest goes into the result's key.
 
 const (
-	setRead     = "r"
-	setSearched = "p"
-	setListed   = "l"
-	setOpened   = "o"
-	setLinks    = "t"
-	setPrograms = "x"
-	setUnlisted = "u"
-	setSpelled  = "s"
+	setRead      = "r"
+	setSearched  = "p"
+	setListed    = "l"
+	setOpened    = "o"
+	setLinks     = "t"
+	setPrograms  = "x"
+	setUnlisted  = "u"
+	setSpelled   = "s"
+	setVariables = "v"
 )
 
 // lists are the set's, by their stored tags.
@@ -30,6 +32,7 @@ func (s *Set) lists() map[string]*[]string {
 	return map[string]*[]string{
 		setRead: &s.Read, setSearched: &s.Searched, setListed: &s.Listed, setOpened: &s.Opened,
 		setLinks: &s.Links, setPrograms: &s.Programs, setUnlisted: &s.Unlisted, setSpelled: &s.Spelled,
+		setVariables: &s.Variables,
 	}
 }
 
@@ -154,10 +157,16 @@ func (r *Runner) describe(s Set) (state keyParts) {
 			state.add(setRead, path, string(digest[:]))
 		}
 	}
-	for _, path := range distinct(s.Searched) {
-		// A search passes over a folder that has a header's name.
-		if abs := r.Abs(path); r.view.Exists(abs) {
-			state.add(setSearched, path, map[bool]string{true: "folder", false: "file"}[r.view.IsDir(abs)])
+	for _, path := range distinct(s.Searched, s.Opened) {
+		// A search passes over a folder that has a header's name, and over a program that may not run.
+		switch abs := r.Abs(path); {
+		case !r.view.Exists(abs):
+		case r.view.IsDir(abs):
+			state.add(setSearched, path, "folder")
+		case r.view.IsExecutable(abs):
+			state.add(setSearched, path, "program")
+		default:
+			state.add(setSearched, path, "file")
 		}
 	}
 	for _, path := range distinct(s.Listed) {
@@ -170,6 +179,12 @@ func (r *Runner) describe(s Set) (state keyParts) {
 		if path, found := r.view.LookPath(name); found {
 			digest, _ := r.view.Digest(path)
 			state.add(setPrograms, name, string(digest[:]))
+		}
+	}
+	if len(s.Variables) > 0 {
+		for _, variable := range r.view.Variables(distinct(s.Variables)) {
+			name, _, _ := strings.Cut(variable, "=")
+			state.add(partVariable, name, cache.Sum([]byte(variable)).String())
 		}
 	}
 	for _, mark := range distinct(s.Spelled) {

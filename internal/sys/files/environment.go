@@ -1,6 +1,8 @@
 package files
 
 import (
+	"bytes"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -41,6 +43,31 @@ func Environment() []string {
 		describesBuild := isAmong([]string{"HIPBUILD_GPUS", "HIPBUILD_PROFILE"}, variable)
 		return isAmong(sessionVariables, variable) || isAmong(ownVariables, variable) && !describesBuild
 	})))
+}
+
+// VariableNames returns the words of some texts that could name a variable, sorted.
+func VariableNames(texts ...[]byte) []string {
+	endsName := func(r rune) bool {
+		return r != '_' && (r < '0' || r > '9') && (r < 'a' || r > 'z') && (r < 'A' || r > 'Z')
+	}
+	names := map[string]bool{}
+	for _, text := range texts {
+		for word := range bytes.FieldsFuncSeq(text, endsName) {
+			names[string(word)] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(names))
+}
+
+// Variables returns those of the Environment that have one of the sorted names. PATH is
+// not among them, since what it leads to is observed.
+func (v *View) Variables(names []string) []string {
+	v.EnvironmentDigest() // one stamp, in place of one for each name
+	return slices.DeleteFunc(Environment(), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		_, named := slices.BinarySearch(names, name)
+		return !named || name == "PATH"
+	})
 }
 
 func environmentAnswer() string { return cache.Sum(EncodeFields(Environment())).String() }

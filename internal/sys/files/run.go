@@ -38,7 +38,7 @@ func (v *View) Run(ctx context.Context, c process.Command) (process.Outcome, err
 		if !filepath.IsAbs(a.Path) {
 			a.Path = dir + "/" + a.Path
 		}
-		if a.Use&observe.Written == 0 && a.Path != observe.CPUInfo && !v.dependOn(*a, start) {
+		if a.Use&observe.Written == 0 && !observe.DescribesMachine(a.Path) && !v.dependOn(*a, start) {
 			v.note(askStat, a.Path, unreliable)
 		}
 	}

@@ -22,11 +22,16 @@ var housekeeping = []string{
 	"/run/nscd", "/var/run/nscd", "/var/lib/sss", "/run/systemd/userdb", "/run/systemd/journal",
 }
 
-// CPUInfo is reported, for the caller to judge: a linker only counts the cores there.
-const CPUInfo = "/proc/cpuinfo"
+var machineFacts = []string{
+	"/proc/cpuinfo", "/proc/meminfo", "/proc/version", "/proc/uptime", "/proc/loadavg",
+	"/proc/sys/kernel/hostname", "/proc/sys/kernel/osrelease", "/proc/sys/kernel/random/uuid",
+}
+
+// DescribesMachine is true of the paths that are reported for the caller to judge: a linker only counts the cores there.
+func DescribesMachine(path string) bool { return slices.Contains(machineFacts, path) }
 
 func isHousekeeping(path string) bool {
-	return path != CPUInfo && !strings.HasPrefix(path, "/dev/shm/") && slices.ContainsFunc(housekeeping, func(dir string) bool { return isInside(path, dir) })
+	return !DescribesMachine(path) && !strings.HasPrefix(path, "/dev/shm/") && slices.ContainsFunc(housekeeping, func(dir string) bool { return isInside(path, dir) })
 }
 
 // hardware starts the paths by which programs find GPUs and other devices.

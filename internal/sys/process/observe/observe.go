@@ -54,6 +54,8 @@ type Report struct {
 	// Hindered is set if the command tried what does not work under observation,
 	// so that a failure may not be its own.
 	Hindered bool
+	// RanScript is set if a script was executed, which may have read any variable that it names.
+	RanScript bool
 }
 
 // Why a report is incomplete.
@@ -70,6 +72,7 @@ const (
 func (r *Report) Add(later Report) {
 	r.Accesses = append(r.Accesses, later.Accesses...)
 	r.Incomplete, r.Hindered = cmp.Or(r.Incomplete, later.Incomplete), r.Hindered || later.Hindered
+	r.RanScript = r.RanScript || later.RanScript
 }
 
 // NoPythonCaches is a variable for observed commands. Python would else read compiled

@@ -145,7 +145,7 @@ func (r *recorder) noteProgram(path string) {
 		if !isScript || len(words) == 0 || words[0][0] != '/' {
 			return
 		}
-		path = string(words[0])
+		path, r.RanScript = string(words[0]), true
 	}
 }
 
