@@ -136,7 +136,10 @@ int main(void) { return 0; }
 		p.Remove("build")
 		p.Build()
 		p.Write("build/cmake/amd-release/results.dat", "mine")
+		p.MustExec("cp", "-r", "build/cmake/amd-release", "build/cmake/amd-release.good")
 		p.MustRun("clean")
+		assert.FileExists(t, p.Path("build/cmake/amd-release.good/sub/x"))
+		p.Remove("build/cmake/amd-release.good")
 		assert.Len(t, snapshotTimes(t, p.Path("build")), 4, generator)
 		assert.Equal(t, "mine", p.Read("build/cmake/amd-release/results.dat"))
 	}

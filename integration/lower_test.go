@@ -83,6 +83,11 @@ func TestLowerAddsCodeForEveryModuleOnce(t *testing.T) {
 	assert.Contains(t, b.MustRun("lower", "copy", "--gpus", "mi210,mi300x", "-o", "out").Stderr, "0 actions ran")
 	assert.True(t, unlowered == b.Read("copy") && b.Read("app") == b.Read("out"))
 
+	b.MustRun("lower", "copy", "--gpus", "mi210", "-o", "out")
+	b.Write("notes", "mine")
+	assert.Contains(t, b.Run("lower", "copy", "--gpus", "mi210", "-o", "notes").Stderr, "notes is in the way")
+	assert.Equal(t, "mine", b.Read("notes"))
+
 	b.MustExec("strip", "app")
 	b.MustRun("lower", ".", "--gpus", "mi100")
 	b.MustExec(b.Path("app"))

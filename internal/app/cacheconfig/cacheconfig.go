@@ -23,6 +23,9 @@ func Resolve(table manifest.Cache) (options cache.Options, err error) {
 		RemoteReadOnly: table.RemoteReadOnly,
 		TrustedKeys:    table.RemoteTrustedKeys,
 	}
+	if strings.Contains(options.Dir, ":/") { // it may hold a password, so it is not shown
+		return options, diag.Usagef("the local cache is a folder; an address belongs in HIPBUILD_REMOTE_CACHE or [cache] remote")
+	}
 	if options.Dir == "" { // callers keep other files below it before they open the cache
 		if options.Dir, err = cache.DefaultDir(); err != nil {
 			return options, err

@@ -1,6 +1,7 @@
 package cmakebuild
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -33,7 +34,9 @@ func isOurs(cache map[string]string) bool {
 // CleanTree removes from a tree of hipbuild's the files of CMake, and those that the
 // build tool lists as its outputs. People run programs there, so all else stays.
 func CleanTree(dir string) error {
-	if !isOurs((&Tree{Dir: dir}).cache()) {
+	// A renamed copy is the user's, and so is the tree of a preset that inherits from ours.
+	cache := (&Tree{Dir: dir}).cache()
+	if _, profile, _ := strings.Cut(filepath.Base(dir), "-"); !isOurs(cache) || profile != cmp.Or(cache[profileVariable], profile) {
 		return nil
 	}
 	var made, private []string

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/hipbuild/hipbuild/internal/binfmt/fatbin"
 	"github.com/hipbuild/hipbuild/internal/sys/files"
 )
 
@@ -36,6 +37,9 @@ func put(content []byte, from, to string) error {
 			return nil
 		}
 	}
+	if err == nil && !inPlace && present.Size() > 0 && !holdsSPIRV(to) {
+		return fmt.Errorf("%s is in the way, and is no earlier result of lowering; name another file, or remove it", to)
+	}
 	err = files.Replace(to, func(temp string) error {
 		file, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 		if err != nil {
@@ -55,6 +59,20 @@ func put(content []byte, from, to string) error {
 		return fmt.Errorf("cannot write %s: %w", to, cause.Err)
 	}
 	return err
+}
+
+func holdsSPIRV(path string) (found bool) {
+	_ = fatbin.WithMapped(path, func(data []byte) error {
+		parts, _, err := partsOf(path, &data)
+		for i := 0; err == nil && i < len(parts); i++ {
+			err = fatbin.EachBundle(*parts[i].data, func(b fatbin.Bundle) error {
+				found = found || spirvOf(b) != nil
+				return nil
+			})
+		}
+		return err
+	})
+	return found
 }
 
 // takeOver gives temp the owner, mode and extended attributes (ACLs, capabilities) of the original.
