@@ -217,9 +217,4 @@ func (d *Driver) jobAction(label runner.Label, made map[string]runner.Artifact, 
 	return a
 }
 
-func (j job) optimises() bool {
-	level := joinedValue(j, "-O")
-	return level != "" && level != "0"
-}
-
 func isRelative(path string) bool { return !hasPrefix(path, "/", runner.Root, runner.Build) }

@@ -76,21 +76,3 @@ func readPackage(work, name string) ([]fatbin.Offload, error) {
 	}
 	return fatbin.OffloadImages(data)
 }
-
-// repackage takes bare code for some archs in changed, and leaves there their images and the package with those.
-func (d *Driver) repackage(ctx context.Context, earlier runner.Artifact, changed map[string]runner.Artifact) error {
-	data, err := d.r.Read(ctx, earlier)
-	if err != nil {
-		return err
-	}
-	var last runner.Artifact
-	filled, err := fatbin.RefillOffloads(data, func(image fatbin.Offload) (_ []byte, err error) {
-		if file, isNew := changed[deviceFile+image.Arch]; isNew {
-			image.Data, err = d.r.Read(ctx, file)
-			changed[deviceFile+image.Arch], last = d.r.Bytes(image.Alone()).After(file), file
-		}
-		return image.Data, err
-	})
-	changed[packageFile] = d.r.Bytes(filled).After(last)
-	return err
-}

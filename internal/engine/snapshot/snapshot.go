@@ -96,22 +96,33 @@ func (s *Snapshot) fork(ctx context.Context, f Fork, private string) (o process.
 			return o, nil, err
 		}
 	}
-	dir, dirErr := os.Open(cmp.Or(s.Dir, private))
-	defer dir.Close()
-	folder, folderErr := os.Open(private)
-	defer folder.Close()
-	stderr, stderrErr := inMemory(s.Output)
-	defer stderr.Close()
-	stdout, stdoutErr := stderr, error(nil)
-	if f.Stdout != "" {
-		stdout, stdoutErr = os.Create(filepath.Join(private, f.Stdout))
-		defer stdout.Close()
-	}
-	connection, connectErr := connect(s.socketPath())
-	defer connection.Close()
-	if err := errors.Join(dirErr, folderErr, stdoutErr, stderrErr, connectErr); err != nil {
+	dir, err := os.Open(cmp.Or(s.Dir, private))
+	if err != nil {
 		return o, nil, err
 	}
+	defer dir.Close()
+	folder, err := os.Open(private)
+	if err != nil {
+		return o, nil, err
+	}
+	defer folder.Close()
+	stderr, err := inMemory(s.Output)
+	if err != nil {
+		return o, nil, err
+	}
+	defer stderr.Close()
+	stdout := stderr
+	if f.Stdout != "" {
+		if stdout, err = os.Create(filepath.Join(private, f.Stdout)); err != nil {
+			return o, nil, err
+		}
+		defer stdout.Close()
+	}
+	connection, err := connect(s.socketPath())
+	if err != nil {
+		return o, nil, err
+	}
+	defer connection.Close()
 	defer context.AfterFunc(ctx, func() { _ = connection.Close() })()
 	if err := send(connection, byte(min(len(f.Overlays), 1)), dir, folder, stdout, stderr); err != nil {
 		return o, nil, err
@@ -123,11 +134,12 @@ func (s *Snapshot) fork(ctx context.Context, f Fork, private string) (o process.
 	}
 	_ = connection.SetReadDeadline(time.Time{})
 	reply, err := io.ReadAll(connection)
-	if _, scanErr := fmt.Sscan(string(reply), &o.ExitCode, &o.PeakMemory, &o.CPUTime); scanErr != nil {
+	var microseconds int64
+	if _, scanErr := fmt.Sscan(string(reply), &o.ExitCode, &o.PeakMemory, &microseconds); scanErr != nil {
 		return o, nil, errors.Join(ctx.Err(), err, errors.New("the forked compiler did not finish"))
 	}
 	o.PeakMemory <<= 10
-	o.CPUTime *= time.Microsecond
+	o.CPUTime = time.Duration(microseconds) * time.Microsecond
 	return o, contentOf(stderr), nil
 }
 

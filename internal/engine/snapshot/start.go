@@ -173,6 +173,11 @@ func (p *Pool) start(ctx context.Context, s *Snapshot, r Recipe) error {
 			return err
 		}
 	}
+	words, err := inMemory(nil)
+	if err != nil {
+		return err
+	}
+	defer words.Close()
 	journal, journalEnd, err := os.Pipe()
 	if err != nil {
 		return err
@@ -181,8 +186,6 @@ func (p *Pool) start(ctx context.Context, s *Snapshot, r Recipe) error {
 	listener, listenErr := listen(s.socketPath())
 	opened, openErr := os.Open(folder)
 	library, libraryErr := inMemory(r.Library) // the folder may forbid executing
-	words, wordsErr := inMemory(nil)
-	defer words.Close()
 
 	cmd := exec.Command(r.Args[0], r.Args[1:]...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = cmp.Or(r.Dir, folder), words, words
@@ -190,7 +193,7 @@ func (p *Pool) start(ctx context.Context, s *Snapshot, r Recipe) error {
 	cmd.Env = append(slices.Concat(r.Env, variables), "TMPDIR="+Folder, "LD_PRELOAD="+libraryPath+" "+os.Getenv("LD_PRELOAD"), "HIPBUILD_PAUSED_SOCKET="+s.socketPath(),
 		fmt.Sprint("HIPBUILD_PAUSED_IDLE=", int64(p.idle.Seconds())), fmt.Sprint("HIPBUILD_PAUSED_OWNER=", p.owner))
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if err = errors.Join(listenErr, openErr, libraryErr, wordsErr); err == nil {
+	if err = errors.Join(listenErr, openErr, libraryErr); err == nil {
 		err = cmd.Start()
 	}
 	for _, file := range cmd.ExtraFiles {
