@@ -118,13 +118,13 @@ func (c *Cache) deliver(ctx context.Context, blob Blob, restart func() (io.Write
 
 func discard() (io.Writer, error) { return io.Discard, nil }
 
-// has tells whether a blob seems to be in the folder, and marks it as used.
-func (c *Cache) has(blob Blob) bool {
+// Has tells whether a blob seems to be in the cache folder, and marks it as used.
+func (c *Cache) Has(blob Blob) bool {
 	size, ok := c.local.Use(store.Blobs, blob.Digest)
 	return ok && size == blob.Size || blob.isEmpty()
 }
 
-func (c *Cache) intact(blob Blob) bool { return c.has(blob) && c.copyLocal(io.Discard, blob) == nil }
+func (c *Cache) intact(blob Blob) bool { return c.Has(blob) && c.copyLocal(io.Discard, blob) == nil }
 
 // copyLocal removes a blob that it finds damaged. Any error but ErrMissing is w's.
 func (c *Cache) copyLocal(w io.Writer, blob Blob) error {

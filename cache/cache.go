@@ -223,7 +223,7 @@ func (c *Cache) available(ctx context.Context, entry Entry) bool {
 			if !c.intact(f.Blob) && c.deliver(ctx, f.Blob, discard) != nil {
 				return false
 			}
-		} else if !c.has(f.Blob) && !c.remote.mayHave(f.Blob) {
+		} else if !c.Has(f.Blob) && !c.remote.mayHave(f.Blob) {
 			return false
 		}
 	}

@@ -131,7 +131,7 @@ func (r *remoteCache) fetchAndKeep(key Key) (Entry, error) {
 		r.downloadAll(ctx, theirs.Files)
 		// A server evicts the blobs of old lists, which must not hide the others.
 		theirs.Entry = newIndex(slices.DeleteFunc(theirs.Lists(), func(list []Blob) bool {
-			return slices.ContainsFunc(list, func(blob Blob) bool { return r.isLost(blob) && !c.has(blob) })
+			return slices.ContainsFunc(list, func(blob Blob) bool { return r.isLost(blob) && !c.Has(blob) })
 		}))
 	}
 	if !c.available(ctx, theirs.Entry) {
@@ -147,7 +147,7 @@ func (r *remoteCache) fetchAndKeep(key Key) (Entry, error) {
 func (r *remoteCache) downloadAll(ctx context.Context, files []File) {
 	var downloads sync.WaitGroup
 	for _, f := range files {
-		if !r.cache.has(f.Blob) && r.mayHave(f.Blob) {
+		if !r.cache.Has(f.Blob) && r.mayHave(f.Blob) {
 			downloads.Go(func() { _ = r.download(ctx, f.Blob) })
 		}
 	}

@@ -71,7 +71,7 @@ func (b Builder) buildPlan(ctx context.Context, plan *planner.Plan, partial bool
 		if err := e.writeHeaders(ctx); err != nil {
 			return err
 		}
-		if err := e.writeCompileCommands(ctx, indexed); err != nil {
+		if err := e.writeCompileCommands(ctx, indexed, signature); err != nil {
 			return err
 		}
 		return e.run(ctx)

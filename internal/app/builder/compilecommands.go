@@ -25,9 +25,8 @@ type compileCommand struct {
 	Arguments []string `json:"arguments"`
 }
 
-// writeCompileCommands lists each source once, with its AMD command where it
-// has one: clangd understands clang's flags, and takes one command per file.
-func (e *execution) writeCompileCommands(ctx context.Context, plan *planner.Plan) error {
+// writeCompileCommands takes a signature that covers the plan.
+func (e *execution) writeCompileCommands(ctx context.Context, plan *planner.Plan, signature []string) error {
 	if e.NVIDIA != nil {
 		for _, name := range []string{"curand_mtgp32_kernel.h", "texture_fetch_functions.h"} {
 			if err := e.r.Write(ctx, e.r.Bytes(nil), path.Join(standInDir, name)); err != nil {
@@ -35,6 +34,25 @@ func (e *execution) writeCompileCommands(ctx context.Context, plan *planner.Plan
 			}
 		}
 	}
+	key := slices.Clone(signature)
+	for _, t := range plan.Targets {
+		for _, c := range oneOfEachSort(t.Compiles()) {
+			key = append(key, e.editorCommand(t.Vendor, c)...)
+		}
+	}
+	made, err := e.r.SkipUnchanged(ctx, workspace.CompileCommandsFile, key, func(context.Context) (runner.Part, error) {
+		text, err := e.compileCommands(plan)
+		return runner.Part{File: e.r.Bytes(text)}, err
+	})
+	if err != nil {
+		return err
+	}
+	return e.r.Write(ctx, made.File, path.Join(runner.Build, workspace.CompileCommandsFile))
+}
+
+// compileCommands lists each source once, with its AMD command where it
+// has one: clangd understands clang's flags, and takes one command per file.
+func (e *execution) compileCommands(plan *planner.Plan) ([]byte, error) {
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
@@ -55,13 +73,13 @@ func (e *execution) writeCompileCommands(ctx context.Context, plan *planner.Plan
 				listed[c.Source] = true
 				arguments := e.r.Expand(e.editorCommand(vendor, c))
 				if err := encoder.Encode(compileCommand{Directory: e.Project.Dir, File: e.Abs(c.Source), Arguments: arguments}); err != nil {
-					return err
+					return nil, err
 				}
 			}
 		}
 	}
 	text.WriteString("]\n")
-	return e.r.Write(ctx, e.r.Bytes(text.Bytes()), path.Join(runner.Build, workspace.CompileCommandsFile))
+	return text.Bytes(), nil
 }
 
 // preprocessorFlag matches a flag that nvcc and clang read alike. The group is empty if its value is the next word.

@@ -128,22 +128,15 @@ func (e *execution) buildTarget(ctx context.Context, p *product) error {
 	if p.Kind == manifest.CodeObject {
 		return e.buildCodeObjects(ctx, p)
 	}
-	d := e.drivers[p.Vendor]
-	link := driver.Link{Link: p.Link}
-	link.Objects = make([]driver.Object, len(p.compiles))
-	err := e.r.Parallel(ctx, len(p.compiles), func(ctx context.Context, i int) (err error) {
-		link.Objects[i], err = d.Compile(ctx, p.compiles[i])
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	p.library = driver.Library{Name: link.Name, Shared: link.Shared}
+	var err error
+	p.library = driver.Library{Name: p.Link.Name, Shared: p.Link.Shared}
 	if p.Kind == manifest.Static && !p.Sealed {
-		p.library.Members = link.Objects
-		p.library.File, err = d.Archive(ctx, p.Name, link.Name, link.Objects)
+		err = e.archive(ctx, p)
 	} else {
-		p.library.File, err = e.link(ctx, p, link)
+		link := driver.Link{Link: p.Link}
+		if link.Objects, err = e.compile(ctx, p); err == nil {
+			p.library.File, err = e.link(ctx, p, link)
+		}
 	}
 	if err != nil {
 		return err
@@ -152,6 +145,15 @@ func (e *execution) buildTarget(ctx context.Context, p *product) error {
 		driver.WarnOfLibraries(e.r, e.Abs(p.Output), e.BuildDir, p.Vendor, e.GPUs)
 	}
 	return err
+}
+
+func (e *execution) compile(ctx context.Context, p *product) ([]driver.Object, error) {
+	objects := make([]driver.Object, len(p.compiles))
+	err := e.r.Parallel(ctx, len(p.compiles), func(ctx context.Context, i int) (err error) {
+		objects[i], err = e.drivers[p.Vendor].Compile(ctx, p.compiles[i])
+		return err
+	})
+	return objects, err
 }
 
 // link makes a program, shared library or sealed archive, and checks that it will load.

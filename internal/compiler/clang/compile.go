@@ -88,6 +88,21 @@ func (p *parts) linkable() runner.Artifact {
 	return p.files[objectFile]
 }
 
+// Fingerprint is that of driver.Driver.
+func (d *Driver) Fingerprint(ctx context.Context, c planner.Compile) string {
+	in := d.invocation(c)
+	if d.stock {
+		return ""
+	} else if d.usesHostCompiler(c.Settings) {
+		return d.host.Fingerprint(ctx, in.command())
+	}
+	plan, err := driver.TrySplit(ctx, func(ctx context.Context) (*compilePlan, error) { return d.planFor(ctx, in) })
+	if err != nil {
+		return ""
+	}
+	return plan.digest
+}
+
 // Compile builds one source for the host and every arch.
 func (d *Driver) Compile(ctx context.Context, c planner.Compile) (driver.Object, error) {
 	in := d.invocation(c)
@@ -110,7 +125,8 @@ func (d *Driver) Compile(ctx context.Context, c planner.Compile) (driver.Object,
 }
 
 func (d *Driver) objectOf(name string, p *parts) driver.Object {
-	return driver.Object{Name: name, Parts: p, File: func(ctx context.Context) (runner.Artifact, error) {
+	code := driver.DeviceCode{Final: p.form != embedded && p.form != bundled, Bytes: max(0, p.files[bundleFile].Size)}
+	return driver.Object{Name: name, Parts: p, DeviceCode: code, File: func(ctx context.Context) (runner.Artifact, error) {
 		return d.splitOrWhole(ctx,
 			func(ctx context.Context) (runner.Artifact, error) { return d.object(ctx, p.in.Label, p.plan, p) },
 			func(ctx context.Context) (runner.Artifact, error) { return d.compileWhole(ctx, p.in, name) })

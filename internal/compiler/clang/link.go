@@ -77,6 +77,10 @@ func (d *Driver) newLinking(ctx context.Context, link *driver.Link) (*linking, e
 			name := "libraries/" + strconv.Itoa(i) + "/" + filepath.Base(library.Name)
 			in := ownInput{Input: runner.Input{Name: name, File: library.File}, shown: library.Name, archive: !library.Shared, parts: []*parts{}}
 			for _, member := range library.Members {
+				if member.Final {
+					l.finished += member.Bytes
+					continue
+				}
 				p, ok := member.Parts.(*parts)
 				if !ok {
 					in.parts = nil

@@ -21,13 +21,20 @@ type Object struct {
 	File func(context.Context) (runner.Artifact, error)
 	// Parts is the driver's own, to spare a link from taking File apart again.
 	Parts any
+	DeviceCode
+}
+
+// DeviceCode is what a link needs to know of an object without reading it.
+type DeviceCode struct {
+	Final bool  // it is known to have none that still needs a device link
+	Bytes int64 // of the final code, where a binary's room for that is checked
 }
 
 // Library is a link input other than the target's own objects. One of File and Path is set.
 type Library struct {
 	Name    string // file name
 	File    runner.Artifact
-	Members []Object // of an archive that Driver.Archive made; nil if sealed
+	Members []Object // of an archive that Driver.Archive made, or one with the DeviceCode of all; nil if sealed
 	Path    string   // a prebuilt file
 	Shared  bool
 }
@@ -43,6 +50,9 @@ type Link struct {
 type Driver interface {
 	// Command is the stock command that compiles c to output.
 	Command(c planner.Compile, output string) []string
+	// Fingerprint sums up what Compile learns from the compiler, which is the same for all sources with
+	// c's settings and file ending. It is empty where they are not cached, or will fail.
+	Fingerprint(ctx context.Context, c planner.Compile) string
 	Compile(ctx context.Context, c planner.Compile) (Object, error)
 	Archive(ctx context.Context, target, name string, members []Object) (runner.Artifact, error)
 	// Seal makes an archive whose device code is linked already and private to it.

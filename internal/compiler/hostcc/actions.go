@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -59,6 +60,15 @@ func (h *Host) Compile(ctx context.Context, label runner.Label, command []string
 		return h.Consulted(work, depfileName, command, c)
 	}
 	return a, nil
+}
+
+// Fingerprint sums up what Compile learns from the compiler of a command. It is empty if Compile will fail.
+func (h *Host) Fingerprint(ctx context.Context, command []string) string {
+	c, err := h.Describe(ctx, command)
+	if err != nil {
+		return ""
+	}
+	return fmt.Sprintf("%#v %q %q", *c, command, h.FolderSalt(command))
 }
 
 // ExpectNoDepfile is the Before of a Compile action whose source is preprocessed already.

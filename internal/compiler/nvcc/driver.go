@@ -27,14 +27,6 @@ func New(r *runner.Runner, tc *toolchain.NVIDIA, stock bool) driver.Driver {
 	return &Driver{Splitter: NewSplitter(r, tc), stock: stock}
 }
 
-// parts is what a link needs to know of an object without reading it.
-type parts struct{ withoutRDC bool }
-
-func partsOf(object driver.Object) parts {
-	p, _ := object.Parts.(parts)
-	return p
-}
-
 // seedOf is free of characters that nvcc would take apart.
 func seedOf(unit string) string { return "unit" + cache.Sum([]byte(unit)).String()[:16] }
 
@@ -42,23 +34,38 @@ func objectName(source string) string {
 	return fmt.Sprintf("%s-%s.o", withoutExtension(filepath.Base(source)), cache.Sum([]byte(source)).String()[:8])
 }
 
+// Fingerprint is that of driver.Driver.
+func (d *Driver) Fingerprint(ctx context.Context, c planner.Compile) string {
+	command := d.Command(c, resultName)
+	if d.stock {
+		return ""
+	} else if c.Language != planner.HIP {
+		return d.host.Fingerprint(ctx, command)
+	}
+	p := &pipeline{label: runner.Label{Vendor: vendor}}
+	if _, err := driver.TrySplit(ctx, func(ctx context.Context) (any, error) { return nil, d.prepare(ctx, p, command) }); err != nil {
+		return ""
+	}
+	return p.jobs.digest
+}
+
 // Compile makes the object of one source.
 func (d *Driver) Compile(ctx context.Context, c planner.Compile) (driver.Object, error) {
 	label := runner.Label{Kind: runner.Compile, Vendor: vendor, Target: c.Target, Subject: c.Source}
 	var file runner.Artifact
 	var err error
-	known := parts{withoutRDC: true}
+	code := driver.DeviceCode{Final: true}
 	if c.Language == planner.HIP {
 		var jobs *jobList
 		file, jobs, err = d.compileGPU(ctx, label, c, func(output string) []string { return d.Command(c, output) })
-		known = parts{withoutRDC: jobs != nil && !jobs.isRelocatable()} // a flag may have asked for it
+		code.Final = jobs != nil && !jobs.isRelocatable() // a flag may have asked for it
 	} else {
 		file, err = d.compileHostSource(ctx, label, c)
 	}
 	return driver.Object{
-		Name:  objectName(c.Source),
-		File:  func(context.Context) (runner.Artifact, error) { return file, nil },
-		Parts: known,
+		Name:       objectName(c.Source),
+		File:       func(context.Context) (runner.Artifact, error) { return file, nil },
+		DeviceCode: code,
 	}, err
 }
 

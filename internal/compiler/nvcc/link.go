@@ -50,7 +50,7 @@ func (d *Driver) Archive(ctx context.Context, target, name string, members []dri
 	return d.runForResult(ctx, a)
 }
 
-func mayHoldRDC(object driver.Object) bool { return !partsOf(object).withoutRDC }
+func mayHoldRDC(object driver.Object) bool { return !object.Final }
 
 // relocatableCode finds what a link has for nvlink: in its objects, its archives and prebuilt libraries.
 func (d *Driver) relocatableCode(ctx context.Context, l driver.Link, objects []runner.Input) (own, libraries []*deviceInput, err error) {

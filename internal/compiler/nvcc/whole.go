@@ -30,6 +30,14 @@ func (d *Driver) build(ctx context.Context, p *pipeline, command func(output str
 }
 
 func (d *Driver) split(ctx context.Context, p *pipeline, command []string) (runner.Result, error) {
+	if err := d.prepare(ctx, p, command); err != nil {
+		return runner.Result{}, err
+	}
+	return d.run(ctx, p)
+}
+
+// prepare gives a pipeline the steps of a command.
+func (d *Driver) prepare(ctx context.Context, p *pipeline, command []string) error {
 	line, err := d.expand(command)
 	if err == nil {
 		p.inv, err = d.newInvocation(command[0], line)
@@ -40,10 +48,7 @@ func (d *Driver) split(ctx context.Context, p *pipeline, command []string) (runn
 	if err == nil { // the output has no real path yet
 		err = p.jobs.namesOutput().Refuse(cmdline.NamesOutput)
 	}
-	if err != nil {
-		return runner.Result{}, err
-	}
-	return d.run(ctx, p)
+	return err
 }
 
 // whole returns the action that leaves a command to nvcc. Nothing tells what it reads, so it is not cached.

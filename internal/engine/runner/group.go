@@ -16,6 +16,7 @@ type group struct {
 	known        []Set
 	sets         []SetID
 	unrepeatable string
+	isPart       bool // see SkipUnchanged
 }
 
 // member is a Record as a group's entry stores it.
@@ -26,6 +27,9 @@ type member struct {
 	Deps      []int    `json:",omitempty"` // earlier members
 	Files     []string `json:",omitempty"` // the group's outputs that it made
 }
+
+// toolVariables choose the tools.
+var toolVariables = []string{"PATH", "LD_LIBRARY_PATH"}
 
 type groupKey struct{}
 
@@ -81,7 +85,7 @@ func (r *Runner) Group(ctx context.Context, label Label, key []string, inputs []
 		b.add(partInput, "", input.Digest.String())
 	}
 	r.addVariables(&b, steeringVariables)
-	r.addVariables(&b, []string{"PATH", "LD_LIBRARY_PATH"}) // they choose the tools
+	r.addVariables(&b, toolVariables)
 	// A group explains nothing itself, so its entry holds the hash alone.
 	b = keyParts{{partSelf, "group", cache.Sum(b.encode()).String()}}
 	q := request{key: b.key(), discovers: true}
@@ -89,7 +93,7 @@ func (r *Runner) Group(ctx context.Context, label Label, key []string, inputs []
 	if found != nil && (!r.Auditing() || found.Members == nil) {
 		return r.replay(ctx, found, inputs), nil
 	}
-	if readsSource(label.Kind) && groupOf(ctx) == nil {
+	if outer := groupOf(ctx); readsSource(label.Kind) && (outer == nil || outer.isPart) {
 		_, release, err := r.openGroups().Acquire(ctx, sched.Request{Priority: r.history.longestTail(label)})
 		if err != nil {
 			return Result{}, err
