@@ -3,7 +3,9 @@ package integration
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -76,7 +78,7 @@ func TestSkippedArchiveNoticesEveryChange(t *testing.T) {
 			assert.Len(t, audited.Ran("compile", "archive"), 4)
 
 			p.Replace("late/value.h", "1", "2")
-			assert.Equal(t, []string{"late/value.h changed"}, reasonsOf(prints("2", "an edited header", "--explain"), "lib/value.c"))
+			assert.Equal(t, []string{"late/value.h changed"}, whySubjectRan(prints("2", "an edited header", "--explain"), "lib/value.c"))
 			p.Write("early/value.h", "#define VALUE 3\n")
 			prints("3", "a shadowing header")
 			p.Remove("early/value.h")
@@ -130,11 +132,54 @@ func actionsOf(report testenv.Report, target string) (names []string) {
 	return names
 }
 
-func reasonsOf(report testenv.Report, subject string) (reasons []string) {
+func whySubjectRan(report testenv.Report, subject string) (reasons []string) {
 	for _, a := range report.Ran() {
 		if a.Subject == subject {
 			reasons = append(reasons, a.Reasons...)
 		}
 	}
 	return reasons
+}
+
+func TestSkippedArchiveKeepsItsDeviceCode(t *testing.T) {
+	t.Parallel()
+	const project = `
+-- hipbuild.toml --
+[project]
+name = "parts"
+[target.lib]
+kind = "static"
+sources = ["kernel.hip"]
+rdc = RDC
+[target.app]
+kind = "executable"
+sources = ["main.c"]
+deps = ["lib"]
+-- kernel.h --
+#define NAME first_kernel
+-- kernel.hip --
+#include <hip/hip_runtime.h>
+#include "kernel.h"
+__global__ void NAME() {}
+extern "C" void launch() { NAME<<<1, 1>>>(); }
+-- main.c --
+void launch(void);
+int main(void) { launch(); }
+`
+	for _, c := range []struct {
+		gpu, rdc string
+		skipped  bool
+	}{{"gfx90a", "false", true}, {"gfx90a", "true", false}, {"sm_80", "true", true}} {
+		p := testenv.New(t, strings.Replace(project, "RDC", c.rdc, 1), testenv.SharedCache(), testenv.Env("HIPBUILD_GPUS="+c.gpu, "HIPBUILD_LOG=debug"))
+		p.Build()
+		p.Write("main.c", p.Read("main.c")+"int edit;\n")
+		report := p.Build()
+		assert.Equal(t, c.skipped, regexp.MustCompile(skippedPart+".*liblib.a").MatchString(report.Stderr), c)
+		assert.Empty(t, report.Ran("device-link"), c)
+		program := report.Outputs[len(report.Outputs)-1].Path
+		assert.Contains(t, p.MustRun("inspect", program).Stdout, "first_kernel", c)
+		p.Replace("kernel.h", "first", "second")
+		p.Build()
+		assert.Contains(t, p.MustRun("inspect", program).Stdout, "second_kernel", c)
+	}
 }

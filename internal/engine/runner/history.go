@@ -44,9 +44,10 @@ func newHistory(stateDir, file string) *history {
 	}
 	h.load = sync.OnceValue(h.read)
 	h.bySource = sync.OnceValue(func() map[string]time.Duration {
-		tails := map[string]time.Duration{}
+		tails := make(map[string]time.Duration, len(h.load()))
 		for id, m := range h.load() {
-			tails[sourceOf(id)] = max(tails[sourceOf(id)], m.Tail)
+			source := sourceOf(id)
+			tails[source] = max(tails[source], m.Tail)
 		}
 		return tails
 	})
@@ -55,13 +56,16 @@ func newHistory(stateDir, file string) *history {
 
 // sourceOf is the vendor, target and subject in a label's ID.
 func sourceOf(id string) string {
-	fields := strings.Split(id, "|")
-	return strings.Join(fields[1:max(1, len(fields)-2)], "|")
+	_, source, _ := strings.Cut(id, "|")
+	for range 2 { // the step and the arch
+		source = source[:max(0, strings.LastIndexByte(source, '|'))]
+	}
+	return source
 }
 
 func (h *history) read() map[string]pastRun {
-	known := map[string]pastRun{}
 	fields := files.ReadFields(h.file)
+	known := make(map[string]pastRun, len(fields)/2)
 	if len(fields) == 0 || fields[0] != historyVersion {
 		return known
 	}
@@ -75,7 +79,7 @@ func (h *history) read() map[string]pastRun {
 }
 
 func (m pastRun) encode() string {
-	raw := m.ResultKey[:]
+	raw := append(make([]byte, 0, len(m.ResultKey)+3*8), m.ResultKey[:]...)
 	for _, number := range []int64{int64(m.Duration), int64(m.Tail), m.PeakMemory} {
 		raw = binary.LittleEndian.AppendUint64(raw, uint64(number))
 	}

@@ -46,7 +46,9 @@ func (s *Set) isEmpty() bool {
 }
 
 func distinct(lists ...[]string) []string {
-	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(lists...))))
+	all := slices.Concat(lists...)
+	slices.Sort(all)
+	return slices.Compact(all)
 }
 
 func (s *Set) encode() []byte {
@@ -152,6 +154,7 @@ func (r *Runner) state(ctx context.Context, id SetID, store bool) (cache.Blob, e
 
 // describe leaves out what is absent, which is most of what is searched.
 func (r *Runner) describe(s Set) (state keyParts) {
+	state = make(keyParts, 0, len(s.Read)+len(s.Opened))
 	for _, path := range distinct(s.Read, s.Opened) {
 		if digest, err := r.view.Digest(r.Abs(path)); err == nil {
 			state.add(setRead, path, string(digest[:]))

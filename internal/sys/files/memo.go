@@ -154,7 +154,11 @@ func isMemoName(name string) bool {
 
 // EncodeFields packs strings of any bytes, each behind its length.
 func EncodeFields(fields []string) []byte {
-	var out []byte
+	size := crc32.Size // for WriteFields
+	for _, field := range fields {
+		size += len(field) + 2
+	}
+	out := make([]byte, 0, size)
 	for _, field := range fields {
 		out = append(binary.AppendUvarint(out, uint64(len(field))), field...)
 	}

@@ -55,7 +55,9 @@ func (v *View) stamps(since time.Time, quiet time.Duration, stamps [][4]string) 
 	stamped := map[string]bool{}
 	folders := map[string]stat{}
 	absent := map[string][]string{}
-	for notes := v.asked(); len(notes) >= 3; notes = notes[3:] {
+	notes := v.asked()
+	stamps = slices.Grow(stamps, len(notes)/3)
+	for ; len(notes) >= 3; notes = notes[3:] {
 		ask, subject, answer := notes[0], notes[1], notes[2]
 		stamp := ""
 		switch {
