@@ -152,7 +152,11 @@ func (p *Progress) Finished(r *runner.Record) {
 	}
 }
 
-func (p *Progress) describe(r *runner.Record) string { return p.options.Relative(Describe(r.Label)) }
+func (p *Progress) describe(r *runner.Record) string {
+	label := r.Label
+	label.Subject = p.options.Relative(label.Subject) // first, since a mark is not printable
+	return Describe(label)
+}
 
 func (p *Progress) subjectOf(r *runner.Record) subject {
 	return subject{r.Vendor, r.Target, p.options.Relative(r.Subject)}

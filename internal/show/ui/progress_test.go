@@ -61,6 +61,14 @@ Built in 0.0 s: 2 actions ran, 0 from the cache
 	})
 }
 
+func TestAGeneratedSourceIsShownByItsPath(t *testing.T) {
+	var out strings.Builder
+	p, r := New(&out, Options{}), pass("gfx90a", runner.Ran, "")
+	r.Subject = runner.Build + "/a.hip"
+	require.NoError(t, p.Finish(play(p, r), nil))
+	assert.Contains(t, out.String(), "compile build/a.hip (gfx90a)")
+}
+
 func TestWarningsAppearDuringTheBuildAndALatePassIsNamed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var out strings.Builder
