@@ -64,7 +64,7 @@ func (x *Index) encode() []byte {
 }
 
 // reach spares the C code the tables of package gpu: it is a list of
-// processors, "*" for all, or a range of compute capabilities.
+// processors, "*" for all, or a range of compute capabilities, with any gaps after a "!".
 func reach(t gpu.Target) string {
 	switch {
 	case t.Processor == gpu.SPIRV:
@@ -75,12 +75,20 @@ func reach(t gpu.Target) string {
 		return t.Processor
 	}
 	major, minor := t.Capability()
-	last := 10*major + minor
 	const beyondAny = 999
-	for last < beyondAny && loads(t, gpu.Device{Arch: fmt.Sprint("sm_", last+1)}) {
-		last++
+	first := 10*major + minor
+	isGap := func(capability int) bool { return !loads(t, gpu.Device{Arch: fmt.Sprint("sm_", capability)}) }
+	last := beyondAny
+	for last > first && isGap(last) {
+		last--
 	}
-	return fmt.Sprintf("%d-%d", 10*major+minor, last)
+	var gaps []string
+	for capability := first + 1; capability < last; capability++ {
+		if isGap(capability) {
+			gaps = append(gaps, fmt.Sprint(capability))
+		}
+	}
+	return strings.TrimSuffix(fmt.Sprintf("%d-%d!%s", first, last, strings.Join(gaps, ",")), "!")
 }
 
 func loads(t gpu.Target, d gpu.Device) bool {

@@ -96,3 +96,11 @@ func TestARecipeUnpacksInsideItsFolder(t *testing.T) {
 	_, _, err = r.unpack(dir)
 	assert.ErrorContains(t, err, "is damaged")
 }
+
+func TestAFamilysReachLeavesOutTheChipOfAnother(t *testing.T) {
+	for name, want := range map[string]string{"sm_100f": "100-109!101", "sm_86": "86-89", "sm_90a": "90-90"} {
+		target, err := gpu.ParseTarget(name)
+		require.NoError(t, err)
+		assert.Equal(t, want, reach(target))
+	}
+}

@@ -96,6 +96,12 @@ func requireSameAsLLVM(t *testing.T, w workshop, name string) *fatbin.File {
 		assert.Len(t, w.read(code), image.Size)
 		want := kernelsInNotes(w.llvm(22, "llvm-readelf", "--notes "+code))
 		require.NotEmpty(t, want)
+		symbols := w.llvm(22, "llvm-readelf", "--dyn-syms "+code)
+		for i, kernel := range want {
+			size := regexp.MustCompile(`(?m) (\d+) FUNC .* ` + regexp.QuoteMeta(kernel.Name) + `$`).FindStringSubmatch(symbols)
+			require.NotNil(t, size, kernel.Name)
+			want[i].Size, _ = strconv.Atoi(size[1])
+		}
 		assert.ElementsMatch(t, want, image.Kernels)
 
 		bare := mustRead(t, w.read(code)).Modules[0]

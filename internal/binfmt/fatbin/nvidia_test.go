@@ -88,8 +88,9 @@ func TestDeviceLinkAgreesWithCuobjdump(t *testing.T) {
 
 	// nvlink drops the kernel that is never launched, so it must not be expected.
 	var registered []fatbin.Kernel
-	for _, r := range file.Registered {
-		registered = append(registered, fatbin.Kernel{Name: r.Name})
+	require.Len(t, linked.Images[0].Kernels, len(file.Registered))
+	for i, r := range file.Registered {
+		registered = append(registered, fatbin.Kernel{Name: r.Name, Size: linked.Images[0].Kernels[i].Size})
 	}
 	assert.Equal(t, linked.Images[0].Kernels, registered)
 	assert.ElementsMatch(t, []string{"hidden(int*)", "plain", "void generic<long>(long*)"}, demangled(registered))

@@ -66,8 +66,6 @@ func (c *compilation) inTwoSteps(ctx context.Context, arch string, whole sourceJ
 		}
 	} else {
 		a = c.jobAction(backLabel, map[string]runner.Artifact{irName: ir}, back)
-		// The assembler's own macros can hide that it reads a file.
-		a.Observe, a.Discover = process.WithoutLinks, func(string) (runner.Consulted, error) { return runner.Consulted{Complete: true}, nil }
 	}
 	a.Optional, a.Stderr, a.Outputs = true, wordsName, []string{whole.output(), wordsName}
 	a.Weight = time.Duration(ir.Size) * time.Microsecond / 5

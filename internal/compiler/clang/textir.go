@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+
+	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
 )
 
 // A front end writes its IR as text. That costs no more than bitcode, and
@@ -26,9 +28,12 @@ func settleIR(work, source string) error {
 	})
 }
 
+var mayRead = lazyregexp.New(`(?i)\.(inc|macro|irp)`)
+
+// assemblyNamesFile also counts the assembler's own macros, which can spell any directive.
 func assemblyNamesFile(ir []byte) bool {
 	for line := range bytes.Lines(ir) {
-		if _, assembly, _ := bytes.Cut(line, []byte(" asm ")); bytes.Contains(bytes.ToLower(assembly), []byte(".inc")) { // .incbin, .include
+		if _, assembly, _ := bytes.Cut(line, []byte(" asm ")); len(assembly) > 0 && mayRead.Match(assembly) {
 			return true
 		}
 	}

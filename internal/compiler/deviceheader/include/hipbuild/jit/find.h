@@ -52,7 +52,9 @@ static inline int hipbuild_loads_(const hipbuild_lookup_ *lookup, const hipbuild
   const char *reach = code->field[HIPBUILD_REACH_];
   if (!hipbuild_is_(code, "code")) return 0;
   if (lookup->is_nvidia) {
-    int first, last, capability = atoi(lookup->processor + strlen("sm_"));
+    const char *number = lookup->processor + strlen("sm_"), *gaps = strchr(reach, '!');
+    int first, last, capability = atoi(number);
+    if (gaps && hipbuild_listed_(gaps + 1, number, strlen(number))) return 0;
     return sscanf(reach, "%d-%d", &first, &last) == 2 && first <= capability && capability <= last;
   }
   for (const char *colon = strchr(code->field[HIPBUILD_TARGET_], ':'); colon; colon = strchr(colon + 1, ':')) {
