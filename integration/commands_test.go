@@ -3,6 +3,7 @@ package integration
 import (
 	"encoding/json"
 	"encoding/xml"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -290,7 +291,7 @@ int main(int argc, char **argv) {
 	assert.Equal(t, counts{Tests: 1, Errors: 1}, junit())
 }
 
-// gatedProject's generator tells that it has started, then waits while the file "hold" exists.
+// gatedProject's generator tells that it has started, then waits while the process in the file "hold" lives.
 const gatedProject = `
 -- hipbuild.toml --
 [project]
@@ -308,9 +309,8 @@ deps = ["slow"]
 -- slow.sh --
 printf '#define VALUE 1' > value.h
 echo run >> runs
-while [ -e hold ]; do sleep 0.05; done
+while kill -0 "$(cat hold)" 2>/dev/null; do sleep 0.05; done
 echo 2 >> value.h
--- hold --
 -- main.c --
 #include <stdio.h>
 #include "value.h"
@@ -325,10 +325,22 @@ func awaitFile(t *testing.T, path, content string) {
 	}, 2*time.Minute, 20*time.Millisecond, "%s never held %q", path, content)
 }
 
+// gated is a project whose generator runs until release. A process is the gate, as a file that changed would count as an input.
+func gated(t *testing.T) (p *testenv.Project, release func()) {
+	p = testenv.New(t, gatedProject)
+	gate := p.Command("sleep", "3600")
+	require.NoError(t, gate.Start())
+	p.Write("hold", fmt.Sprint(gate.Process.Pid))
+	return p, func() {
+		require.NoError(t, gate.Process.Kill())
+		require.Error(t, gate.Wait())
+	}
+}
+
 func TestAnInterruptedBuildLeavesNothingToTrust(t *testing.T) {
 	t.Parallel()
 	for signal, status := range map[syscall.Signal]int{syscall.SIGTERM: 143, syscall.SIGKILL: -1} {
-		p := testenv.New(t, gatedProject)
+		p, release := gated(t)
 		build := p.Command(testenv.Binary(t), "build")
 		require.NoError(t, build.Start())
 		awaitFile(t, p.Path("runs"), "run")
@@ -336,14 +348,14 @@ func TestAnInterruptedBuildLeavesNothingToTrust(t *testing.T) {
 		require.Error(t, build.Wait())
 		assert.Equal(t, status, build.ProcessState.ExitCode())
 
-		p.Remove("hold")
+		release()
 		assert.Equal(t, "12", p.MustRun("run").Stdout, "after %v", signal)
 	}
 }
 
 func TestASecondBuildWaitsForTheFirst(t *testing.T) {
 	t.Parallel()
-	p := testenv.New(t, gatedProject)
+	p, release := gated(t)
 	first, second := p.Command(testenv.Binary(t), "build"), p.Command(testenv.Binary(t), "build")
 	require.NoError(t, first.Start())
 	awaitFile(t, p.Path("runs"), "run")
@@ -353,7 +365,7 @@ func TestASecondBuildWaitsForTheFirst(t *testing.T) {
 	require.NoError(t, second.Start())
 	awaitFile(t, log.Name(), "waiting for another hipbuild")
 
-	p.Remove("hold")
+	release()
 	require.NoError(t, first.Wait())
 	require.NoError(t, second.Wait())
 	require.NoError(t, log.Close())

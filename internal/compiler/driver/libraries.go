@@ -32,7 +32,7 @@ func WarnOfLibraries(r *runner.Runner, path, buildDir string, vendor gpu.Vendor,
 		}
 		key := append([]string{"verify.Library", library.Path}, targets...)
 		warnings, _ := files.Remember(r.Files(), key, func(view *files.View) ([]string, error) {
-			view.Touch(library.Path) // by its stat: a vendor's library may have gigabytes
+			view.TouchContent(library.Path) // by its stat: a vendor's library may have gigabytes
 			warnings, kpack := verify.Library(library.Path, devices)
 			if kpack != nil {
 				dependOnArchives(view, kpack)
@@ -54,6 +54,6 @@ func dependOnArchives(view *files.View, kpack *fatbin.KpackRef) {
 		view.List(filepath.Dir(fixed))
 	}
 	for _, archive := range kpack.Archives {
-		view.Touch(archive)
+		view.TouchContent(archive)
 	}
 }

@@ -152,6 +152,15 @@ func (v *View) Inode(path string) uint64 { return v.node(path).stat.inode }
 // Touch depends on a file by its stat alone: for files too big to hash for the purpose.
 func (v *View) Touch(path string) { v.note(askStat, path, statAnswer(v.node(path))) }
 
+// TouchContent is Touch where only the content matters, which then serves while the stat is too new to be trusted.
+func (v *View) TouchContent(path string) {
+	if statAnswer(v.node(path)) == unreliable {
+		_, _ = v.Digest(path)
+	} else {
+		v.Touch(path)
+	}
+}
+
 // Getenv reads an environment variable.
 func (v *View) Getenv(name string) string {
 	value, _ := v.LookupEnv(name)

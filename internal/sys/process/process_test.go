@@ -28,7 +28,7 @@ func TestOutcome(t *testing.T) {
 		got, err := Run(t.Context(), Command{Args: shell(script), Dir: t.TempDir()})
 		require.NoError(t, err)
 		assert.Positive(t, got.PeakMemory)
-		got.PeakMemory = 0
+		got.PeakMemory, got.CPUTime = 0, 0
 		assert.Equal(t, want, got, script)
 	}
 }
