@@ -187,9 +187,12 @@ __global__ void spin(volatile int *p) {
 	assert.Regexp(t, `spin.hip:2:\d+: warning: loop not vectorized`, p.Build().Stderr)
 
 	p.Write("spin.hip", "#pragma clang diagnostic ignored \"-Wpass-failed\"\n"+source)
-	silenced := p.Build()
-	assert.NotContains(t, silenced.Stderr, "warning")
-	assert.NotContains(t, whatRan(silenced, "compile", "back-end"), "spin.hip gfx90a", "the pragma changes no code")
+	assert.NotContains(t, p.Build().Stderr, "warning")
+	p.Replace("lean.h", "struct dim3", "int declared(int);\nstruct dim3")
+	assert.NotContains(t, whatRan(p.Build(), "compile", "back-end"), "spin.hip gfx90a", "the cut-off holds")
+
+	p.Write("spin.hip", "#pragma clang diagnostic push\n#pragma clang diagnostic ignored \"-Wpass-failed\"\n#pragma clang diagnostic pop\n"+source)
+	assert.Regexp(t, `spin.hip:5:\d+: warning: loop not vectorized`, p.Build().Stderr)
 
 	p.Write("spin.hip", "#pragma clang diagnostic error \"-Wpass-failed\"\n"+source)
 	assert.Regexp(t, `spin.hip:3:\d+: error: loop not vectorized`, p.TryBuild().Stderr)

@@ -59,25 +59,28 @@ func (c *compilation) inTwoSteps(ctx context.Context, arch string, whole sourceJ
 		return nil, err
 	}
 	ir := front.Files[irName]
-	var a *runner.Action
-	if fusesAnyMultiplyAdd(whole.job) {
-		if a, err = c.backEndFromSource(ctx, backLabel, whole, inputs, front); err != nil {
-			return nil, err
+	run := func(a *runner.Action) (made map[string]runner.Artifact, err error) {
+		a.Optional, a.Stderr, a.Outputs = true, wordsName, []string{whole.output(), wordsName}
+		a.Weight = time.Duration(ir.Size) * time.Microsecond / 5
+		result, err := c.r.Run(ctx, a)
+		if code, done := result.Files[whole.output()]; done && result.Files[wordsName].Size <= 0 {
+			made = map[string]runner.Artifact{whole.output(): code, assembledFile: front.Files[assembledFile]}
 		}
-	} else {
-		a = c.jobAction(backLabel, map[string]runner.Artifact{irName: ir}, back)
+		return made, err
 	}
-	a.Optional, a.Stderr, a.Outputs = true, wordsName, []string{whole.output(), wordsName}
-	a.Weight = time.Duration(ir.Size) * time.Microsecond / 5
-	result, err := c.r.Run(ctx, a)
-	code, done := result.Files[whole.output()]
-	if done && result.Files[wordsName].Size > 0 {
-		done, err = c.sourceSilences(ctx, result.Files[wordsName], front)
+	if !fusesAnyMultiplyAdd(whole.job) {
+		if made, err := run(c.jobAction(backLabel, map[string]runner.Artifact{irName: ir}, back)); made != nil || err != nil {
+			return made, err
+		}
 	}
-	if !done {
+	sets, err := c.r.Sets(ctx, front)
+	sets = append(sets, runner.Set{Read: []string{c.Source}})
+	// Kernel libraries silence the warning about loops that cannot be unrolled. That must not cost them the cut-off.
+	if err != nil || !fusesAnyMultiplyAdd(whole.job) && c.textsMentioning(sets, "-Wpass-failed") == nil {
 		return nil, err
 	}
-	return map[string]runner.Artifact{whole.output(): code, assembledFile: front.Files[assembledFile]}, err
+	backLabel.Step = strings.TrimSpace(backLabel.Step + " from source")
+	return run(c.backEndFromSource(backLabel, whole, inputs, front, sets))
 }
 
 // frontEnd stops a job before its first LLVM pass. The order of each value's
@@ -110,11 +113,9 @@ func fusesAnyMultiplyAdd(j job) bool {
 }
 
 // backEndFromSource is the whole pass under a key of its IR, so that it too runs only when that has changed.
-func (c *compilation) backEndFromSource(ctx context.Context, label runner.Label, whole sourceJob, inputs []runner.Input, front runner.Result) (*runner.Action, error) {
+func (c *compilation) backEndFromSource(label runner.Label, whole sourceJob, inputs []runner.Input, front runner.Result, sets []runner.Set) *runner.Action {
 	a := c.sourceAction(label, whole, append(slices.Clone(inputs), runner.Input{Name: irName, File: front.Files[irName]}))
 	a.Reads, a.Observe = whole.reads, process.Unobserved
-	sets, err := c.r.Sets(ctx, front)
-	sets = append(sets, runner.Set{Read: []string{c.Source}})
 	a.Discover = func(string) (runner.Consulted, error) { return runner.Consulted{Unkeyed: sets}, nil }
 	// Pragmas decide what the back end warns of, and leave no trace in IR.
 	for _, text := range c.textsMentioning(sets, "diagnostic") {
@@ -123,7 +124,7 @@ func (c *compilation) backEndFromSource(ctx context.Context, label runner.Label,
 	a.Func = func(_ context.Context, work string) error {
 		return editFile(filepath.Join(work, wordsName), func(words []byte) ([]byte, error) { return bytes.TrimPrefix(words, []byte(front.Output)), nil })
 	}
-	return a, err
+	return a
 }
 
 func (c *compilation) textsMentioning(sets []runner.Set, word string) (texts [][]byte) {

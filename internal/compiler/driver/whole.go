@@ -21,8 +21,8 @@ var (
 	colourCode     = lazyregexp.New(`\x1b\[[0-9;]*[mK]`)
 )
 
-// WithoutColour takes the terminal's codes out of a compiler's words.
-func WithoutColour(words string) string { return colourCode.ReplaceAllString(words, "") }
+// withoutColour takes the terminal's codes out of a compiler's words.
+func withoutColour(words string) string { return colourCode.ReplaceAllString(words, "") }
 
 // mightSucceedWhole is false where the project is plainly at fault, which spares it the wait for a second failure.
 func mightSucceedWhole(err error) bool {
@@ -30,7 +30,7 @@ func mightSucceedWhole(err error) bool {
 	if !errors.As(err, &failure) {
 		return true
 	}
-	words := WithoutColour(failure.Output)
+	words := withoutColour(failure.Output)
 	return !failure.OutOfMemory && !errorInSource.MatchString(words) && !errorInSymbols.MatchString(words)
 }
 
@@ -38,7 +38,7 @@ func mightSucceedWhole(err error) bool {
 func TrySplit[T any](ctx context.Context, split func(context.Context) (T, error)) (T, error) {
 	made, err := split(runner.WithFallback(ctx, mightSucceedWhole))
 	if abandoned := new(runner.Abandoned); errors.As(err, &abandoned) {
-		lines := strings.Split(WithoutColour(abandoned.Cause), "\n")
+		lines := strings.Split(withoutColour(abandoned.Cause), "\n")
 		first := max(0, slices.IndexFunc(lines, func(line string) bool { return strings.Contains(line, "error") || strings.Contains(line, "fatal") }))
 		return made, cmdline.CannotSplit(cmdline.StepFailed, string(abandoned.Kind)+": "+lines[first])
 	}
