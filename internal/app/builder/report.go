@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/app/workspace"
@@ -76,6 +77,7 @@ func NewReport(w *workspace.Workspace, summary runner.Summary, outputs []Output,
 		r = FailedReport(err)
 	}
 	r.UpToDate, r.Profile, r.Archs = summary.UpToDate, w.Profile.Name, w.Archs()
+	r.Actions = slices.Grow(r.Actions, len(summary.Records))
 	for _, record := range sortedRecords(summary) {
 		r.Actions = append(r.Actions, Action{
 			Label: shownLabel(w, record.Label), Status: record.Status, Reasons: record.Reasons, Seconds: record.Duration.Seconds(), Node: record.Node,
@@ -113,8 +115,10 @@ func (c *Counts) add(record *runner.Record) {
 // sortedRecords puts records in an order that does not depend on timing.
 func sortedRecords(summary runner.Summary) []*runner.Record {
 	return slices.SortedFunc(slices.Values(summary.Records), func(a, b *runner.Record) int {
-		return cmp.Or(cmp.Compare(a.Vendor, b.Vendor), cmp.Compare(a.Target, b.Target), cmp.Compare(a.Subject, b.Subject),
-			cmp.Compare(a.Arch, b.Arch), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Step, b.Step))
+		if order := cmp.Or(strings.Compare(a.Vendor, b.Vendor), strings.Compare(a.Target, b.Target), strings.Compare(a.Subject, b.Subject)); order != 0 {
+			return order
+		}
+		return cmp.Or(cmp.Compare(a.Arch, b.Arch), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Step, b.Step))
 	})
 }
 

@@ -167,7 +167,7 @@ func mergeAttempts(first, second []*Record) []*Record {
 func newRunner(o Options, past *history, snapshots *snapshot.Pool, disabled []Trick) *Runner {
 	r := &Runner{
 		options:   o,
-		view:      o.Files.Sub(),
+		view:      o.Files.Apart(),
 		marks:     strings.NewReplacer(Root, o.Root, Build, o.BuildDir),
 		scratch:   newScratch(o),
 		history:   past,

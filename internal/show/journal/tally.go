@@ -51,12 +51,18 @@ func (c Command) Result() Result {
 }
 
 // CommandsOf sorts the records of a manifest's build into its compiles and links.
-func CommandsOf(records []*runner.Record) (commands []Command) {
-	bySubject := map[runner.Label]*Command{}
+func CommandsOf(records []*runner.Record) []Command {
+	commands := make([]Command, 0, len(records))
+	position := make(map[[3]string]int, len(records))
 	for _, r := range records {
-		subject := r.With("", "", "")
-		c := cmp.Or(bySubject[subject], &Command{})
-		bySubject[subject], c.Records = c, append(c.Records, r)
+		subject := [3]string{r.Vendor, r.Target, r.Subject}
+		at, seen := position[subject]
+		if !seen {
+			at = len(commands)
+			position[subject], commands = at, append(commands, Command{})
+		}
+		c := &commands[at]
+		c.Records = append(c.Records, r)
 		switch r.Kind {
 		case runner.Preprocess, runner.FrontEnd, runner.Compile, runner.WholeDriver:
 			c.Kind = cmp.Or(c.Kind, runner.Compile)
@@ -64,12 +70,7 @@ func CommandsOf(records []*runner.Record) (commands []Command) {
 			c.Kind = runner.Link
 		}
 	}
-	for _, c := range bySubject {
-		if c.Kind != "" {
-			commands = append(commands, *c)
-		}
-	}
-	return commands
+	return slices.DeleteFunc(commands, func(c Command) bool { return c.Kind == "" })
 }
 
 // Tally counts the commands of a build.

@@ -97,6 +97,9 @@ func (v *View) answer(ask, subject string) string {
 // Sub returns a view with notes of its own. This view hears its questions too.
 func (v *View) Sub() *View { return &View{disk: v.disk, parent: v} }
 
+// Apart is Sub, for questions that this view need not hear.
+func (v *View) Apart() *View { return &View{disk: v.disk} }
+
 // asked returns every question asked of this view with its answer, for unchanged.
 func (v *View) asked() []string {
 	v.notes.mu.Lock()
