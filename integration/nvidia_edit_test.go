@@ -36,7 +36,7 @@ func TestNVIDIAHostEditsAndAddedArchsSpareDeviceWork(t *testing.T) {
 	}{
 		"rdc": {"rdc = true", nil, []string{"front-end sm_86", "back-end sm_86", "device-link sm_86"}},
 		// Link-time IR has line numbers.
-		"lto": {"rdc = true\nlto = true", []string{"front-end sm_80", "device-link sm_80"}, []string{"front-end sm_86", "device-link sm_86"}},
+		"lto": {"rdc = true\nlto = true", []string{"device-link sm_80", "front-end sm_80"}, []string{"front-end sm_86", "device-link sm_86"}},
 	} {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()

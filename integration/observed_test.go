@@ -238,7 +238,7 @@ func TestPipeOrDeviceAsAHeaderIsRefused(t *testing.T) {
 	}
 	for _, create := range []string{"mkfifo", "ln -sf /dev/zero"} {
 		p.MustExec("sh", "-c", create+" second/value.h")
-		for _, result := range []testenv.Result{limited("build"), limited("launch", "gcc", "-c", "a.c")} {
+		for _, result := range []testenv.Result{limited("build"), limited("launch", "gcc", "-c", "a.c"), limited("launch", "clang-19", "-c", "a.c")} {
 			assert.Equal(t, 1, result.Exit)
 			assert.Regexp(t, `(second/value.h|/dev/zero): it is a pipe or a device|value.h: it is a pipe, socket`, result.Stderr)
 		}

@@ -39,7 +39,9 @@ func (c *compilation) pass(ctx context.Context, arch string, whole sourceJob, in
 	} else if arch != "" && unknown != "" {
 		label.Step = runner.WholePass
 	}
-	result, err := c.parse(ctx, c.sourceAction(label, whole, inputs))
+	a := c.sourceAction(label, whole, inputs)
+	a.ObserveLate = back != nil && c.plan.form == hostOnly // each flag is known, so only assembly reads more than the depfile lists
+	result, err := c.parse(ctx, a)
 	if err == nil && label.Step == runner.WholePass {
 		c.r.Count("whole pass: " + unknown)
 		c.r.WarnRarely(ctx, "device passes with "+unknown+" are not split into front end and back end, so edits to host code rerun them in full")
@@ -98,10 +100,10 @@ func (c *compilation) frontEndAction(label runner.Label, whole sourceJob, inputs
 	a.Func = func(_ context.Context, work string) error { return settleIR(work, c.Source) }
 	a.Discover = func(work string) (runner.Consulted, error) {
 		consulted, err := c.consulted(work, a.Commands[0])
-		consulted.Complete = true // it runs no assembler
+		consulted.Complete = consulted.Complete || consulted.Unrepeatable == "" // it runs no assembler
 		return consulted, err
 	}
-	a.Shortcut = c.fromSnapshot
+	a.Shortcut, a.ObserveLate = c.fromSnapshot, true
 	return a
 }
 

@@ -41,6 +41,7 @@ func scan(source []byte) *facts {
 		joined := adjacentLiterals().ReplaceAllString(text, "")
 		f.assemblesByMacro = strings.Count(joined, ".incbin")+strings.Count(joined, ".include") > strings.Count(text, ".incbin")+strings.Count(text, ".include")
 	}
+	f.assemblesByMacro = f.assemblesByMacro || strings.Count(text, "incbin") > strings.Count(text, ".incbin")
 	for _, directive := range []string{".incbin", ".include"} {
 		f.scanAssembly(text, directive)
 	}

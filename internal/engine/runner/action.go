@@ -120,8 +120,10 @@ type Action struct {
 	Discover func(work string) (Consulted, error)
 
 	// Observe adds all that the commands and their children are seen to consult. Where that
-	// cannot be seen, the result is not stored. The next two go with it.
+	// cannot be seen, the result is not stored. The next three go with it.
 	Observe process.Observation
+	// ObserveLate spares that cost where Discover is nearly always complete. Where it is not, the commands run again.
+	ObserveLate bool
 	// Writes are the outputs that the commands leave outside the private folder.
 	Writes []string
 	// Vet sees each text file that only observation found, and may say why the result must not be stored.

@@ -62,6 +62,10 @@ func (r *Runner) inSlot(ctx context.Context, c *call, wish sched.Request, remote
 		c.forked = nil
 		err = r.execute(ctx, c, remote)
 	}
+	if errors.Is(err, errIncomplete) {
+		c.incomplete = true
+		err = r.execute(ctx, c, remote)
+	}
 	if c.seen.Hindered && errors.As(err, new(*Failure)) {
 		c.unobserved = true
 		err = r.execute(ctx, c, remote)
@@ -75,6 +79,8 @@ func (r *Runner) inSlot(ctx context.Context, c *call, wish sched.Request, remote
 	}
 	return err
 }
+
+var errIncomplete = errors.New("the commands may have read more than they say")
 
 // execute runs c in a fresh folder, and stores what it makes.
 func (r *Runner) execute(ctx context.Context, c *call, remote bool) error {
@@ -109,6 +115,9 @@ func (r *Runner) execute(ctx context.Context, c *call, remote bool) error {
 	}
 	if c.forked != nil && consulted.Unrepeatable != "" { // such as __TIME__, which stands still in a snapshot
 		return fmt.Errorf("%w: %s", errRefused, consulted.Unrepeatable)
+	}
+	if c.ObserveLate && !c.incomplete && !consulted.Complete {
+		return errIncomplete
 	}
 	var sideFiles Set
 	if c.observation() != process.Unobserved || c.unobserved {
@@ -178,7 +187,7 @@ func (r *Runner) runCommands(ctx context.Context, c *call, work string, remote b
 	env := environment(replaceAll(marks, changes))
 	for _, args := range c.Commands {
 		job.Commands = append(job.Commands, process.Command{
-			Args: replaceAll(marks, args), Dir: dir, Env: env, Observe: c.observation(),
+			Args: replaceAll(marks, args), Dir: dir, Env: env, Observe: c.observation(), RefusesPipes: c.ObserveLate,
 			Stdout: streams[c.Stdout != ""][0], Stderr: streams[c.Stderr != ""][1],
 		})
 	}

@@ -25,11 +25,12 @@ type call struct {
 	seen         observe.Report // of the last way that ran
 	// unobserved is set once observation has got in a command's way.
 	unobserved bool
+	incomplete bool // so that ObserveLate is over
 	audited    bool // so that it takes no hit
 }
 
 func (c *call) observation() process.Observation {
-	if c.Uncached || c.unobserved {
+	if c.Uncached || c.unobserved || c.ObserveLate && !c.incomplete {
 		return process.Unobserved
 	}
 	return c.Observe

@@ -22,6 +22,7 @@ type Command struct {
 	Env            []string // the whole environment; nil means this process's
 	Stdout, Stderr io.Writer
 	Observe        Observation
+	RefusesPipes   bool // as observation does
 }
 
 // Observation says how closely a command is watched.
@@ -83,7 +84,14 @@ func Run(ctx context.Context, c Command) (Outcome, error) {
 	if err != nil {
 		return Outcome{}, err
 	}
+	refusal := func() error { return nil }
+	if c.RefusesPipes {
+		refusal = observe.RefusePipes(cmd)
+	}
 	err = cmd.Wait()
+	if err := refusal(); err != nil {
+		return Outcome{}, err
+	}
 	if ctx.Err() != nil {
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // whatever ignored SIGTERM
 		return Outcome{}, ctx.Err()

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -21,8 +22,38 @@ func (t *tasks) refuse(pipe string) {
 	t.kill()
 }
 
+// RefusePipes ends a compiler that is not observed, and has no children, if it meets such a file. Call stop once it has ended.
+func RefusePipes(cmd *exec.Cmd) (stop func() error) {
+	var pipe atomic.Pointer[string]
+	stopWatching := watch(func() {
+		if found := endlessHeaderOf(cmd, cmd.Process.Pid); found != "" {
+			pipe.Store(&found)
+			_ = cmd.Process.Kill()
+		}
+	})
+	return func() error {
+		if stopWatching(); pipe.Load() != nil {
+			return fmt.Errorf("cannot read %s: %w", *pipe.Load(), ErrPipe)
+		}
+		return nil
+	}
+}
+
 // watchForPipes stands in for the stops at opens that the filter lets pass.
 func (t *tasks) watchForPipes(cmd *exec.Cmd) (stop func()) {
+	return watch(func() {
+		t.mu.Lock()
+		live := slices.Collect(maps.Keys(t.live))
+		t.mu.Unlock()
+		for _, task := range live {
+			if pipe := endlessHeaderOf(cmd, task); pipe != "" {
+				t.refuse(pipe)
+			}
+		}
+	})
+}
+
+func watch(look func()) (stop func()) {
 	done := make(chan struct{})
 	go func() {
 		for {
@@ -30,14 +61,7 @@ func (t *tasks) watchForPipes(cmd *exec.Cmd) (stop func()) {
 			case <-done:
 				return
 			case <-time.After(200 * time.Millisecond):
-			}
-			t.mu.Lock()
-			live := slices.Collect(maps.Keys(t.live))
-			t.mu.Unlock()
-			for _, task := range live {
-				if pipe := endlessHeaderOf(cmd, task); pipe != "" {
-					t.refuse(pipe)
-				}
+				look()
 			}
 		}
 	}()
@@ -49,7 +73,7 @@ func endlessHeaderOf(cmd *exec.Cmd, task int) string {
 	var number int
 	var args arguments
 	blocked, _ := os.ReadFile(fmt.Sprintf("/proc/%d/syscall", task))
-	if n, _ := fmt.Sscan(string(blocked), &number, &args[0], &args[1], &args[2]); n == 4 && number == unix.SYS_OPENAT && args[2] == unix.O_NOCTTY {
+	if n, _ := fmt.Sscan(string(blocked), &number, &args[0], &args[1], &args[2]); n == 4 && number == unix.SYS_OPENAT && (args[2] == unix.O_NOCTTY || args[2] == unix.O_CLOEXEC) {
 		r := newRecorder(cmd)
 		r.noteOpen(r.pathOf(task, args, 0, 1), args[2])
 		return r.pipe
