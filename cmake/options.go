@@ -17,6 +17,8 @@ const (
 	ArchsMark = "\x00archs"
 	// PassedType is the type with which Variables are passed to CMake. It tells them from the user's.
 	PassedType = "STATIC"
+	// RecordName is the file, beside the toolchain files, that lists what Write wrote. The first release had none.
+	RecordName = "written"
 )
 
 var cacheName = lazyregexp.New(`^[A-Za-z0-9_./+-]+$`)
@@ -79,6 +81,28 @@ func (t Toolchain) Variables() map[string]string {
 		variables[name] = t.archs()
 	}
 	return variables
+}
+
+var (
+	offerLine = lazyregexp.New(`(?m)^  _hipbuild_offer\((\S+) (\w+) "(.*)"\)$`)
+	archsLine = lazyregexp.New(`(?m)^set\(_HIPBUILD_ARCHS "(.+)" CACHE`)
+)
+
+// OptionsIn reads the options back from a toolchain file of the first release, in the order in which they were given.
+func OptionsIn(text string) (options []Option) {
+	unescape := strings.NewReplacer(`\\`, `\`, `\n`, "\n", `\r`, "\r", `\`, "")
+	archs := archsLine.FindStringSubmatch(text)
+	for line := range strings.Lines(text) {
+		if match := offerLine.FindStringSubmatch(line); match != nil {
+			value := unescape.Replace(match[3])
+			if archs != nil && value == plainArchs(archs[1]) {
+				value = ArchsMark
+			}
+			options = append(options, Option{match[1], match[2], value})
+		}
+	}
+	slices.Reverse(options)
+	return options
 }
 
 func (t Toolchain) writeOptions(out *bytes.Buffer) {

@@ -80,7 +80,7 @@ func (t Toolchain) Write(dir string) (string, error) {
 	if tree[name], err = t.render(filepath.Join(dir, headers)); err != nil {
 		return "", err
 	}
-	record := owned.Open(dir, filepath.Join(dir, "written"))
+	record := owned.Open(dir, filepath.Join(dir, RecordName))
 	if !record.Exists() && exists(filepath.Join(dir, "hipbuild-setup.cmake")) {
 		if err := record.Inherit(dir); err != nil {
 			return "", err

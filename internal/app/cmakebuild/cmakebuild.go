@@ -38,6 +38,9 @@ func (b Builder) withTrees(ctx context.Context, use func([]*Tree) error) (err er
 		return err
 	}
 	defer release()
+	if err := b.recoverDefines(); err != nil {
+		return err
+	}
 	if _, missing := os.Stat(b.treeDir(b.GPUs.Vendors()[0], b.Profile.Name)); missing != nil {
 		finish := b.LookAheadForLaunchers(ctx)
 		defer func() { finish(err == nil) }()

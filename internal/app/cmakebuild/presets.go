@@ -33,6 +33,9 @@ func (b Builder) WritePresets(ctx context.Context, defines, undefines []string) 
 		return nil, err
 	}
 	defer release()
+	if err := b.recoverDefines(); err != nil {
+		return nil, err
+	}
 	if err := b.keepDefines(defines, undefines); err != nil {
 		return nil, err
 	}

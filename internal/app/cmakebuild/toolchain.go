@@ -58,11 +58,14 @@ func (b Builder) writeToolchain(vendor gpu.Vendor) (cmake.Toolchain, string, err
 		return t, "", err
 	}
 	t.Options = append(t.Options, b.applicable(kept[b.definesKey()], t)...)
-	// Beside the manifest, presets outlive `rm -r build`. A build folder of the user's choice may have other toolchains.
-	dir := filepath.Join(b.Project.Dir, toolchainFolder)
-	if b.definesKey() != "" {
-		dir = filepath.Join(b.BuildDir, workspace.StateFolder, "cmake")
-	}
-	file, err := t.Write(dir)
+	file, err := t.Write(b.toolchainDir())
 	return t, file, err
+}
+
+// toolchainDir lies beside the manifest, so that presets outlive `rm -r build`. A build folder of the user's choice may have other toolchains.
+func (b Builder) toolchainDir() string {
+	if b.definesKey() != "" {
+		return filepath.Join(b.BuildDir, workspace.StateFolder, "cmake")
+	}
+	return filepath.Join(b.Project.Dir, toolchainFolder)
 }
