@@ -172,7 +172,7 @@ func TestLaunchersTogetherStayWithinTheCores(t *testing.T) {
 	p := testenv.FromMap(t, map[string]string{
 		"Makefile": "all: 1.o 2.o 3.o 4.o\n%.o: %.c\n\t$(JOBSERVER)hipbuild launch ./cc -c $< -D$(NAME)\n",
 		// It fails if another compile is running, and is itself a launcher's client.
-		"cc": "#!/bin/sh\ncase \"$*\" in *' -c '*) mkdir busy || exit; sleep 0.1; rmdir busy;; esac\nexec hipbuild launch gcc \"$@\"\n",
+		"cc": "#!/bin/sh\ncase \"$*\" in *'-###'*) ;; *' -c '*) mkdir busy || exit; sleep 0.1; rmdir busy;; esac\nexec hipbuild launch gcc \"$@\"\n",
 	})
 	for i := 1; i <= 4; i++ {
 		p.Write(fmt.Sprint(i, ".c"), fmt.Sprintf("int v%d;\n", i))

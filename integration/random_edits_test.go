@@ -227,13 +227,14 @@ func TestAuditOfALaunchNamesTheWrongAction(t *testing.T) {
 	t.Parallel()
 	p := testenv.FromMap(t, map[string]string{
 		"a.c": "long a = NOW;\n", "b.c": "long b;\n",
-		"cc": "#!/bin/sh\nexec gcc $(case \"$*\" in *a.c*) date +-DNOW=%s%N;; esac) \"$@\"\n",
+		"cc": "#!/bin/sh\nexec gcc $(case \"$*\" in *'-###'*) ;; *a.c*) date +-DNOW=%s%N;; esac) \"$@\"\n",
 	})
-	launched(p, "./cc", "-c", "a.c", "b.c")
-	require.Empty(t, launched(p, "./cc", "-c", "a.c", "b.c"))
+	launched(p, "./cc", "-c", "a.c")
+	launched(p, "./cc", "-c", "b.c")
+	require.Empty(t, launched(p, "./cc", "-c", "a.c"))
 	p.Env = append(p.Env, "HIPBUILD_AUDIT=1")
 	p.MustRun("launch", "./cc", "-c", "b.c")
-	result := p.Run("launch", "./cc", "-c", "a.c", "b.c")
+	result := p.Run("launch", "./cc", "-c", "a.c")
 	assert.Equal(t, 1, result.Exit)
 	assert.Regexp(t, `^hipbuild: audit: compile a.c: \S+ from the cache differs from a plain run's\n$`, result.Stderr)
 }

@@ -47,8 +47,9 @@ func (e *execution) generate(ctx context.Context, g *planner.Generator) error {
 	action := &runner.Action{
 		Label:    runner.Label{Kind: runner.Generate, Target: g.Name, Subject: g.Name},
 		Commands: [][]string{g.Command}, InProject: true, Local: true, Uncached: g.Always,
-		Reads:  g.Inputs,
-		Salt:   append([]string{"generate"}, g.Outputs...),
+		Reads: g.Inputs,
+		// Every shell and interpreter asks for its folder, so nothing tells which of them use its name.
+		Salt:   append([]string{"generate", "in a folder named " + filepath.Base(e.r.Root())}, g.Outputs...),
 		Before: func(string) error { return e.setOutputsAside(g) },
 		Func:   func(_ context.Context, work string) error { return e.collectOutputs(g, work) },
 	}

@@ -20,6 +20,8 @@ type compiler interface {
 	compile(ctx context.Context, c *command, src source, output string) (product, error)
 	// link takes objects for the command's sources.
 	link(ctx context.Context, c *command, objects []string) (product, error)
+	// isWrapper reports whether the command's program stands in front of the compiler.
+	isWrapper(ctx context.Context, c *command) bool
 }
 
 // product is an output that is not on disk yet.
@@ -70,6 +72,9 @@ func (l *launcher) identify(ctx context.Context, r *runner.Runner) (compiler, er
 // make turns a command with several sources, or with sources and a link, into single steps.
 func (l *launcher) make(ctx context.Context, r *runner.Runner, cc compiler) ([]product, error) {
 	c := l.command
+	if err := checkWrapper(ctx, r, cc, c); err != nil {
+		return nil, err
+	}
 	sources, paths := c.sources, c.outputs()
 	if !c.compileOnly {
 		paths = temporaryObjects(paths[0], len(sources))

@@ -119,24 +119,23 @@ func (d *Driver) hasOption(ctx context.Context, tool, option string) (bool, erro
 	return slices.Contains(strings.Fields(string(text)), option), err
 }
 
-func (d *Driver) isClang(program string) bool {
+// IsClang is false of a wrapper.
+func (d *Driver) IsClang(program string) bool {
 	view := d.r.Files()
 	path, _ := view.LookPath(program)
 	return view.Inode(path) == view.Inode(d.tool("clang"))
 }
 
 // mayTellSourcesApart is true of a wrapper that could add flags for one source alone.
-// ROCm's and MPI's look at its extension only, so one question serves all their sources.
 func (d *Driver) mayTellSourcesApart(program string) bool {
-	return !d.isClang(program) && !slices.Contains(
-		[]string{"hipcc", "amdclang", "amdclang++", "mpicc", "mpicxx", "mpic++", "mpiCC"}, filepath.Base(program))
+	return !d.IsClang(program) && !hostcc.IgnoresNames(program)
 }
 
 // keyOnEnvironment adds what observation cannot see. Clang reads a few known variables, and a
 // wrapper any. What "native" means is asked of the CPU, so that question is put in every build.
 func (d *Driver) keyOnEnvironment(a *runner.Action, command []string) {
 	view := d.r.Files()
-	if d.isClang(command[0]) {
+	if d.IsClang(command[0]) {
 		for _, name := range driverVariables {
 			a.Salt = append(a.Salt, name+"="+view.Getenv(name))
 		}

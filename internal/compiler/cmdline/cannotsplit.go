@@ -29,6 +29,9 @@ const (
 	UnknownJobs     Reason = "unknown job list"
 	StepFailed      Reason = "a step failed on its own"
 	UnknownFormat   Reason = "unknown binary format"
+
+	WrapperReadsNames Reason = "a wrapper's jobs may depend on file names"
+	WrapperOfSteps    Reason = "a wrapper is given several steps at once"
 )
 
 // CannotSplitError says why a command must run whole, through the compiler itself. Nothing has been built.

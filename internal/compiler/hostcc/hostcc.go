@@ -36,6 +36,7 @@ type Compiler struct {
 	IsClang                 bool
 	LTOPlugin               string // for ar; empty for clang
 	LinkerDepfile           bool   // whether the linker knows --dependency-file
+	IsWrapper               bool
 	IsPlainGCC              bool   // no wrapper or script has a part in a compile
 	DebugInfo               bool   // whether a wrapper asks for it
 	Unobservable            string // why its results cannot be stored, if so
@@ -111,8 +112,8 @@ func (p *prober) describe() (*Compiler, error) {
 	c := &Compiler{SearchDirs: searchDirs(compile), LinkerArgs: linkerArgs(link), IsClang: strings.Contains(compile, "clang version")}
 	identity := compile + link
 	behind, called := p.existing(programsBehind(compile)...), p.existing(p.command[0])
-	isWrapper := len(called) == 1 && !slices.ContainsFunc(behind, func(path string) bool { return p.view.Inode(path) == p.view.Inode(called[0]) })
-	if isWrapper {
+	c.IsWrapper = len(called) == 1 && !slices.ContainsFunc(behind, func(path string) bool { return p.view.Inode(path) == p.view.Inode(called[0]) })
+	if c.IsWrapper {
 		identity += p.describeWrapper(c, called[0])
 	}
 	if p.seen.Incomplete != observe.Forbidden { // each action finds that out for itself
@@ -128,7 +129,7 @@ func (p *prober) describe() (*Compiler, error) {
 	}
 	assembler := p.programs("as")
 	c.CompileTools = slices.Concat(drivers, assembler, p.programs("cc1"))
-	c.IsPlainGCC = !c.IsClang && !isWrapper && !slices.ContainsFunc(c.CompileTools, func(tool string) bool { return p.view.Text(tool) != nil })
+	c.IsPlainGCC = !c.IsClang && !c.IsWrapper && !slices.ContainsFunc(c.CompileTools, func(tool string) bool { return p.view.Text(tool) != nil })
 	c.LinkTools = slices.Concat(drivers, assembler, p.programs(linker, "collect2", "lto1", "lto-wrapper"))
 	if plugin, err := p.ask("-print-file-name=liblto_plugin.so"); err == nil && !c.IsClang {
 		c.LTOPlugin = strings.Join(p.existing(strings.TrimSpace(plugin)), "")

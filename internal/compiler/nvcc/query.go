@@ -1,6 +1,7 @@
 package nvcc
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path/filepath"
@@ -21,7 +22,7 @@ import (
 const (
 	anySource = "hipbuild_unit"
 	anySeed   = "HIPBUILD_SEED"
-	anyWork   = "/HIPBUILD_WORK"
+	anyWork   = hostcc.AnyFolder
 	anyRoot   = "/HIPBUILD_ROOT"
 	anyBuild  = "/HIPBUILD_BUILD"
 
@@ -32,6 +33,30 @@ const (
 // profileVariables reach nvcc's steps through nvcc.profile, or through nvcc itself.
 func profileVariables() []string {
 	return strings.Fields(`NVCC_CCBIN INCLUDES SYSTEM_INCLUDES LIBRARIES CUDAFE_FLAGS NVVM_FLAGS PTXAS_FLAGS OCG_FLAGS NVLINK_FLAGS`)
+}
+
+// IsNVCC is false of a wrapper.
+func (s *Splitter) IsNVCC(program string) bool {
+	view := s.r.Files()
+	called, _ := view.LookPath(program)
+	return view.Inode(called) == view.Inode(filepath.Join(s.tc.BinDir, "nvcc"))
+}
+
+// checkWrapper refuses a wrapper that would choose other flags for the real names than for the made-up ones.
+func (s *Splitter) checkWrapper(ctx context.Context, inv *invocation, flags []string) error {
+	output := cmp.Or(inv.output, resultName)
+	if s.IsNVCC(inv.program) || hostcc.IgnoresNames(inv.program) || inv.source == "" && output == resultName {
+		return nil
+	}
+	ask := func(output, source string) hostcc.JobQuestion {
+		names := []string{output}
+		if inv.source != "" {
+			names = append(names, source)
+		}
+		command := slices.Concat([]string{inv.program, "--dryrun", "--keep", "--keep-dir", anyWork}, flags, []string{"-o"}, names)
+		return hostcc.JobQuestion{Command: s.r.Expand(command), Names: s.r.Expand(names)}
+	}
+	return hostcc.CheckSameJobs(ctx, s.r, ask(output, inv.source), ask(anyWork+"/"+resultName, anySource+filepath.Ext(inv.source)))
 }
 
 // askNVCC starts the action that asks for a job list, with all that steers it in the key.
@@ -55,7 +80,7 @@ func (s *Splitter) askNVCC(ctx context.Context, label runner.Label, inv *invocat
 			a.Salt = append(a.Salt, name+"="+value)
 		}
 	}
-	if called, _ := view.LookPath(inv.program); view.Inode(called) != view.Inode(filepath.Join(s.tc.BinDir, "nvcc")) {
+	if !s.IsNVCC(inv.program) {
 		a.Salt = append(a.Salt, "environment "+view.EnvironmentDigest())
 	}
 	// The program that is called may be a script in front of these.
@@ -90,7 +115,11 @@ func (s *Splitter) jobs(ctx context.Context, label runner.Label, inv *invocation
 		label := runner.Label{Kind: runner.Query, Vendor: label.Vendor, Subject: "nvcc", Step: cache.Sum([]byte(key)).String()[:12]}
 		return s.query(runner.Outside(ctx), label, inv, command)
 	}))
-	return get.(func() (*jobList, error))()
+	jobs, err := get.(func() (*jobList, error))()
+	if err != nil {
+		return nil, err
+	}
+	return jobs, s.checkWrapper(ctx, inv, flags)
 }
 
 func (s *Splitter) query(ctx context.Context, label runner.Label, inv *invocation, command []string) (*jobList, error) {

@@ -172,6 +172,7 @@ type Set struct {
 	// Observation alone finds these.
 	Opened    []string // as Read, but no input of the user's: a script, a linker's library
 	Links     []string // symbolic links whose target matters
+	Timed     []string // files whose time of last change matters
 	Programs  []string // names that were looked for along PATH
 	Variables []string // names that the scripts which ran may have read
 	Unlisted  []string // that do not count in Listed

@@ -79,6 +79,8 @@ func (p part) describe() string {
 		return p.name
 	case setLinks:
 		return "the link " + p.name
+	case setTimed:
+		return "the time of " + p.name
 	case setPrograms:
 		return "the program " + p.name
 	case setSpelled:

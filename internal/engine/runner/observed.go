@@ -35,6 +35,8 @@ type observation struct {
 	// sideFiles are what the commands left besides their outputs. A hit does not bring
 	// them back, so it needs them as they were left. No change during the run counts against these.
 	sideFiles Set
+	// examined are the project's files that a generator both asked about and read.
+	examined []string
 	// reachesIn is set if the project was reached by an absolute path.
 	reachesIn    bool
 	unrepeatable string
@@ -69,6 +71,7 @@ func (r *Runner) addObserved(ctx context.Context, c *call, work string, consulte
 	}
 	o.readTexts(work)
 	o.addVariables()
+	o.addWhatGeneratorNames()
 	consulted.Sets = append(consulted.Sets, o.system, o.project)
 	consulted.Unrepeatable = cmp.Or(consulted.Unrepeatable, o.unrepeatable)
 	return o.sideFiles, nil
@@ -199,6 +202,13 @@ func (o *observation) add(a observe.Access, dir, work string) {
 			return
 		}
 		set.Opened = append(set.Opened, names...)
+		if set == &o.project && o.c.Kind == Generate && a.Use&observe.Inspected != 0 {
+			if a.Use&observe.Read == 0 {
+				set.Timed = append(set.Timed, names...)
+			} else {
+				o.examined = append(o.examined, names...)
+			}
+		}
 	case o.isKnown(abs, observe.Searched):
 		return
 	default:
@@ -239,6 +249,26 @@ func (o *observation) addVariables() {
 		}
 	}
 	o.system.Variables = files.VariableNames(texts...)
+}
+
+// timeWords are how shells and scripting languages ask for a file's time.
+var timeWords = strings.Fields(`stat lstat date nt ot newer mtime getmtime st_mtime st_mtime_ns mtimeMs ModTime last_write_time TIMESTAMP tar zip`)
+
+// addWhatGeneratorNames covers what most generators are given or look at without using: hipbuild's
+// settings, and the times of files that they read, which every interpreter asks for.
+func (o *observation) addWhatGeneratorNames() {
+	if o.c.Kind != Generate {
+		return
+	}
+	texts := [][]byte{[]byte(strings.Join(slices.Concat(o.c.Commands...), " "))}
+	for _, path := range distinct(o.project.Opened) {
+		texts = append(texts, o.view.Text(o.Abs(path)))
+	}
+	words := files.VariableNames(texts...)
+	if slices.ContainsFunc(words, func(word string) bool { return slices.Contains(timeWords, word) }) {
+		o.project.Timed = append(o.project.Timed, o.examined...)
+	}
+	o.project.Variables = slices.DeleteFunc(words, func(word string) bool { return !files.IsOurs(word) })
 }
 
 // showsContent counts a look at a file's size and time too, since that is how Python and others choose

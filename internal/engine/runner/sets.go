@@ -25,6 +25,7 @@ const (
 	setUnlisted  = "u"
 	setSpelled   = "s"
 	setVariables = "v"
+	setTimed     = "m"
 )
 
 // lists are the set's, by their stored tags.
@@ -32,7 +33,7 @@ func (s *Set) lists() map[string]*[]string {
 	return map[string]*[]string{
 		setRead: &s.Read, setSearched: &s.Searched, setListed: &s.Listed, setOpened: &s.Opened,
 		setLinks: &s.Links, setPrograms: &s.Programs, setUnlisted: &s.Unlisted, setSpelled: &s.Spelled,
-		setVariables: &s.Variables,
+		setVariables: &s.Variables, setTimed: &s.Timed,
 	}
 }
 
@@ -177,6 +178,9 @@ func (r *Runner) describe(s Set) (state keyParts) {
 	}
 	for _, path := range distinct(s.Links) {
 		state.add(setLinks, path, r.view.Link(r.Abs(path)))
+	}
+	for _, path := range distinct(s.Timed) {
+		state.add(setTimed, path, r.view.Modified(r.Abs(path)))
 	}
 	for _, name := range distinct(s.Programs) {
 		if path, found := r.view.LookPath(name); found {

@@ -16,7 +16,13 @@ var sessionVariables = strings.Fields(`_ OLDPWD SHLVL TERM TERM_PROGRAM* TERM_SE
 
 // ownVariables are set anew for each command, or steer hipbuild alone, or lead to
 // another machine or a daemon, whose answers are never stored.
-var ownVariables = strings.Fields(`PWD TMPDIR HIPBUILD_* SSH_AUTH_SOCK AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY AWS_SESSION_TOKEN`)
+var ownVariables = strings.Fields(`PWD TMPDIR SSH_AUTH_SOCK AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY AWS_SESSION_TOKEN
+	HIPBUILD_AUDIT HIPBUILD_BASE_DIR HIPBUILD_CACHE_* HIPBUILD_DISABLE HIPBUILD_EXPLAIN HIPBUILD_JIT* HIPBUILD_JOBS HIPBUILD_JOURNAL*
+	HIPBUILD_LAUNCH HIPBUILD_LOG HIPBUILD_PAUSED_* HIPBUILD_PROBE_ROOT HIPBUILD_RELAY_* HIPBUILD_REMOTE_CACHE* HIPBUILD_SLURM*
+	HIPBUILD_SNAPSHOT_* HIPBUILD_TAKE_TURNS`)
+
+// IsOurs is true of a variable with hipbuild's prefix.
+func IsOurs(name string) bool { return strings.HasPrefix(name, "HIPBUILD_") }
 
 func isAmong(patterns []string, variable string) bool {
 	name, _, _ := strings.Cut(variable, "=")
@@ -40,8 +46,7 @@ func SessionVariables() (names []string) {
 // Environment returns the variables that EnvironmentDigest stands for, sorted.
 func Environment() []string {
 	return slices.Sorted(slices.Values(slices.DeleteFunc(os.Environ(), func(variable string) bool {
-		describesBuild := isAmong([]string{"HIPBUILD_GPUS", "HIPBUILD_PROFILE"}, variable)
-		return isAmong(sessionVariables, variable) || isAmong(ownVariables, variable) && !describesBuild
+		return isAmong(sessionVariables, variable) || isAmong(ownVariables, variable)
 	})))
 }
 
@@ -59,15 +64,23 @@ func VariableNames(texts ...[]byte) []string {
 	return slices.Sorted(maps.Keys(names))
 }
 
-// Variables returns those of the Environment that have one of the sorted names. PATH is
-// not among them, since what it leads to is observed.
+// Variables returns those of the Environment, and of hipbuild's settings, that have one of the
+// sorted names. PATH is not among them, since what it leads to is observed.
 func (v *View) Variables(names []string) []string {
 	v.EnvironmentDigest() // one stamp, in place of one for each name
-	return slices.DeleteFunc(Environment(), func(variable string) bool {
+	variables := slices.DeleteFunc(Environment(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
 		_, named := slices.BinarySearch(names, name)
 		return !named || name == "PATH"
 	})
+	for _, name := range names {
+		if IsOurs(name) && isAmong(ownVariables, name) {
+			if value, set := v.LookupEnv(name); set {
+				variables = append(variables, name+"="+value)
+			}
+		}
+	}
+	return variables
 }
 
 func environmentAnswer() string { return cache.Sum(EncodeFields(Environment())).String() }

@@ -17,6 +17,7 @@ const (
 	askNames       = "n"
 	askLink        = "l"
 	askStat        = "s"
+	askTime        = "m"
 	askVariable    = "v"
 	askEnvironment = "e"
 )
@@ -86,6 +87,8 @@ func (v *View) answer(ask, subject string) string {
 		return "to " + v.node(subject).linkTarget()
 	case askStat:
 		return statAnswer(v.node(subject))
+	case askTime:
+		return v.node(subject).modified()
 	case askVariable:
 		return variableAnswer(subject)
 	case askEnvironment:

@@ -15,10 +15,13 @@ import (
 // smallFile is the size up to which a file is hashed or searched in passing.
 const smallFile = 1 << 20
 
+// RunFolderPrefix starts the name of the TMPDIR that Run gives a command.
+const RunFolderPrefix = "hipbuild-ask-"
+
 // Run runs a command whose answer will be remembered, and depends on all that it is seen
 // to consult. The paths in the outcome are absolute. c.Env must be set.
 func (v *View) Run(ctx context.Context, c process.Command) (process.Outcome, error) {
-	temp, err := os.MkdirTemp("", "hipbuild-ask-")
+	temp, err := os.MkdirTemp("", RunFolderPrefix)
 	if err != nil {
 		return process.Outcome{}, err
 	}

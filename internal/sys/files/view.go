@@ -146,6 +146,15 @@ func (v *View) Link(path string) string {
 	return target
 }
 
+// Modified returns the time of a file's last change, as text.
+func (v *View) Modified(path string) string {
+	answer := v.node(path).modified()
+	v.note(askTime, path, answer)
+	return answer
+}
+
+func (n *node) modified() string { return strconv.FormatInt(n.stat.mtime, 10) }
+
 // Inode tells one file from another on this machine, and is 0 for none. Nothing comes to depend on it.
 func (v *View) Inode(path string) uint64 { return v.node(path).stat.inode }
 
