@@ -3,9 +3,9 @@ package verify
 import (
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/binfmt/fatbin"
@@ -15,7 +15,7 @@ import (
 // accepted it, so it is more likely of a newer format than broken.
 func Linked(path, name string, devices []gpu.Device) (warning string, err error) {
 	file, err := fatbin.Open(path)
-	if errors.As(err, new(*os.PathError)) {
+	if errors.As(err, new(syscall.Errno)) {
 		return "", err
 	}
 	if err != nil {

@@ -22,7 +22,8 @@ const AnyFolder = "/HIPBUILD_WORK"
 
 // IgnoresNames is true of ROCm's and MPI's wrappers, which look at a file's extension only.
 func IgnoresNames(wrapper string) bool {
-	return slices.Contains([]string{"hipcc", "amdclang", "amdclang++", "mpicc", "mpicxx", "mpic++", "mpiCC"}, filepath.Base(wrapper))
+	name := strings.TrimSuffix(strings.TrimSuffix(filepath.Base(wrapper), ".mpich"), ".openmpi") // as Debian names them
+	return slices.Contains([]string{"hipcc", "amdclang", "amdclang++", "mpicc", "mpicxx", "mpic++", "mpiCC"}, name)
 }
 
 // JobQuestion is a command that prints its jobs and runs none, with the names in it that may be replaced.

@@ -55,7 +55,7 @@ func (t *turns) grant(build, waiting context.Context, pid int) error {
 	go func() {
 		defer release()
 		defer t.releases.CompareAndDelete(pid, &release)
-		for build.Err() == nil && parentOf(pid) != 0 { // a cluster's kernel may predate pidfd_open
+		for build.Err() == nil && isRunning(pid) { // a cluster's kernel may predate pidfd_open
 			time.Sleep(10 * time.Millisecond)
 		}
 	}()
@@ -72,11 +72,28 @@ func (t *turns) endAbove(pid int) {
 	}
 }
 
-// parentOf is zero for a process that has ended.
+// isRunning is also true of a process that calls exec from another thread than its first, which is a zombie meanwhile.
+func isRunning(pid int) bool {
+	const state, threads = 0, 17
+	fields := statusOf(pid)
+	if len(fields) > threads && (string(fields[state]) != "Z" || string(fields[threads]) != "1") {
+		return true
+	}
+	time.Sleep(time.Millisecond) // its entry changes hands
+	fields = statusOf(pid)
+	return len(fields) > threads && string(fields[state]) != "Z" && string(fields[state]) != "X"
+}
+
+// parentOf is zero for a process that is gone.
 func parentOf(pid int) (parent int) {
-	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	if fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:]); len(fields) > 1 && string(fields[0]) != "Z" {
+	if fields := statusOf(pid); len(fields) > 1 {
 		parent, _ = strconv.Atoi(string(fields[1]))
 	}
 	return parent
+}
+
+// statusOf returns the fields of proc(5)'s stat that follow the name.
+func statusOf(pid int) [][]byte {
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	return bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
 }
