@@ -185,6 +185,12 @@ __global__ void spin(volatile int *p) {
 `
 	p.Write("spin.hip", source)
 	assert.Regexp(t, `spin.hip:2:\d+: warning: loop not vectorized`, p.Build().Stderr)
+	p.Replace("lean.h", "struct dim3", "int first(int);\nstruct dim3")
+	warned := p.Build()
+	assert.Equal(t, 1, strings.Count(warned.Stderr, "warning: loop not vectorized"), warned.Stderr)
+	assert.NotContains(t, whatRan(warned, "compile", "back-end"), "spin.hip gfx90a", "a warning does not defeat the cut-off")
+	p.Write("spin.hip", "\n\n"+source)
+	assert.Regexp(t, `spin.hip:4:\d+: warning: loop not vectorized`, p.Build().Stderr)
 
 	p.Write("spin.hip", "#pragma clang diagnostic ignored \"-Wpass-failed\"\n"+source)
 	assert.NotContains(t, p.Build().Stderr, "warning")

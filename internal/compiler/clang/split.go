@@ -20,7 +20,7 @@ import (
 const (
 	irName = "front-end.ll"
 	// wordsName holds a back end's warnings. IR has neither the source's lines nor its diagnostic
-	// pragmas, so where a back end warns or fails, the pass runs whole and that has the say.
+	// pragmas, so a back end that reads it is ended at its first word, and one that reads the source has the say.
 	wordsName = "warnings"
 )
 
@@ -61,28 +61,34 @@ func (c *compilation) inTwoSteps(ctx context.Context, arch string, whole sourceJ
 		return nil, err
 	}
 	ir := front.Files[irName]
-	run := func(a *runner.Action) (made map[string]runner.Artifact, err error) {
+	run := func(a *runner.Action) (made map[string]runner.Artifact, words runner.Artifact, err error) {
 		a.Optional, a.Stderr, a.Outputs = true, wordsName, []string{whole.output(), wordsName}
 		a.Weight = time.Duration(ir.Size) * time.Microsecond / 5
 		result, err := c.r.Run(ctx, a)
-		if code, done := result.Files[whole.output()]; done && result.Files[wordsName].Size <= 0 {
+		if code, done := result.Files[whole.output()]; done {
 			made = map[string]runner.Artifact{whole.output(): code, assembledFile: front.Files[assembledFile]}
 		}
-		return made, err
+		return made, result.Files[wordsName], err
 	}
 	if !fusesAnyMultiplyAdd(whole.job) {
-		if made, err := run(c.jobAction(backLabel, map[string]runner.Artifact{irName: ir}, back)); made != nil || err != nil {
+		a := c.jobAction(backLabel, map[string]runner.Artifact{irName: ir}, back)
+		a.EndsAtStderr = true
+		if made, words, err := run(a); made != nil && words.Size <= 0 || err != nil {
 			return made, err
 		}
 	}
 	sets, err := c.r.Sets(ctx, front)
-	sets = append(sets, runner.Set{Read: []string{c.Source}})
-	// Kernel libraries silence the warning about loops that cannot be unrolled. That must not cost them the cut-off.
-	if err != nil || !fusesAnyMultiplyAdd(whole.job) && c.textsMentioning(sets, "-Wpass-failed") == nil {
+	if err != nil {
 		return nil, err
 	}
 	backLabel.Step = strings.TrimSpace(backLabel.Step + " from source")
-	return run(c.backEndFromSource(backLabel, whole, inputs, front, sets))
+	made, words, err := run(c.backEndFromSource(backLabel, whole, inputs, front, append(sets, runner.Set{Read: []string{c.Source}})))
+	if err == nil && words.Size > 0 {
+		var text []byte
+		text, err = c.r.Read(ctx, words)
+		c.r.Say(ctx, backLabel.With(backLabel.Kind, arch, backLabel.Step+", warnings"), string(text))
+	}
+	return made, err
 }
 
 // frontEnd stops a job before its first LLVM pass. The order of each value's
@@ -118,13 +124,23 @@ func fusesAnyMultiplyAdd(j job) bool {
 func (c *compilation) backEndFromSource(label runner.Label, whole sourceJob, inputs []runner.Input, front runner.Result, sets []runner.Set) *runner.Action {
 	a := c.sourceAction(label, whole, append(slices.Clone(inputs), runner.Input{Name: irName, File: front.Files[irName]}))
 	a.Reads, a.Observe = whole.reads, process.Unobserved
-	a.Discover = func(string) (runner.Consulted, error) { return runner.Consulted{Unkeyed: sets}, nil }
+	a.Discover = func(work string) (runner.Consulted, error) {
+		// Its warnings show lines, so they last only as long as the files that they name.
+		words, err := os.ReadFile(filepath.Join(work, wordsName))
+		var named runner.Set
+		for _, set := range sets {
+			for _, path := range set.Read {
+				if bytes.Contains(words, []byte(filepath.Base(path)+":")) {
+					named.Read = append(named.Read, path)
+				}
+			}
+		}
+		return runner.Consulted{Sets: []runner.Set{named}, Unkeyed: sets}, err
+	}
+	a.Salt = append(slices.Clone(a.Salt), digestOf(front.Output))
 	// Pragmas decide what the back end warns of, and leave no trace in IR.
 	for _, text := range c.textsMentioning(sets, "diagnostic") {
 		a.Salt = append(a.Salt, digestOf(string(text)))
-	}
-	a.Func = func(_ context.Context, work string) error {
-		return editFile(filepath.Join(work, wordsName), func(words []byte) ([]byte, error) { return bytes.TrimPrefix(words, []byte(front.Output)), nil })
 	}
 	return a
 }

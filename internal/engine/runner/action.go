@@ -103,6 +103,8 @@ type Action struct {
 	Func func(ctx context.Context, work string) error
 	// Stdout and Stderr, when set, name the outputs that take those streams.
 	Stdout, Stderr string
+	// EndsAtStderr ends the commands at their first word there. The other outputs are then empty.
+	EndsAtStderr bool
 
 	Tools []string // programs that the commands start in turn
 	// Env is added to the environment: "K=V", or "K" to unset. PATH and TMPDIR

@@ -174,6 +174,13 @@ func (r *Runner) runCommands(ctx context.Context, c *call, work string, remote b
 	marks := strings.NewReplacer(Work, work, Root, r.options.Root, Build, r.options.BuildDir)
 	var words, stdout, stderr bytes.Buffer
 	streams := map[bool][2]io.Writer{false: {&words, &words}, true: {&stdout, &stderr}}
+	running := ctx
+	if c.EndsAtStderr {
+		var end context.CancelFunc
+		running, end = context.WithCancel(ctx)
+		defer end()
+		streams[true] = [2]io.Writer{&stdout, onWrite(end)}
+	}
 	job := process.Job{Work: work}
 	dir := c.dirFor(work, r.options.Root)
 	// With TMPDIR inside the folder, a tool that is killed leaves nothing behind.
@@ -191,8 +198,14 @@ func (r *Runner) runCommands(ctx context.Context, c *call, work string, remote b
 			Stdout: streams[c.Stdout != ""][0], Stderr: streams[c.Stderr != ""][1],
 		})
 	}
-	outcome, last, err := r.runJob(ctx, c, job, remote)
-	if err != nil {
+	outcome, last, err := r.runJob(running, c, job, remote)
+	if running.Err() != nil && ctx.Err() == nil {
+		c.record.Output, err = "", nil
+		for _, name := range c.Outputs {
+			err = errors.Join(err, os.WriteFile(filepath.Join(work, name), []byte(map[bool]string{true: "ended"}[name == c.Stderr]), 0o666))
+		}
+		return err
+	} else if err != nil {
 		return err
 	}
 	if !c.unobserved {
@@ -213,6 +226,16 @@ func (r *Runner) runCommands(ctx context.Context, c *call, work string, remote b
 		}
 	}
 	return err
+}
+
+// onWrite calls a function for whatever is written to it.
+type onWrite func()
+
+func (w onWrite) Write(data []byte) (int, error) {
+	if len(data) > 0 {
+		w()
+	}
+	return len(data), nil
 }
 
 // runJob also returns the position of the last command that ran.
