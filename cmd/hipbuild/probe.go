@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -77,7 +78,7 @@ func printInventory(out io.Writer, found *inventory.Inventory) error {
 	fmt.Fprintln(table)
 	for _, vendor := range []gpu.Vendor{gpu.AMD, gpu.NVIDIA} {
 		if t := found.Toolchains[vendor]; t.Compiler != "" {
-			fmt.Fprintf(table, "%s\t%s %s, HIP %s\n", vendor, t.Compiler, t.Version, t.HIPVersion)
+			fmt.Fprintf(table, "%s\t%s %s, HIP %s\n", vendor, t.Compiler, t.Version, cmp.Or(t.HIPVersion, "not installed"))
 		} else {
 			fmt.Fprintf(table, "%s\tno toolchain; see `hipbuild doctor`\n", vendor)
 		}

@@ -41,6 +41,8 @@ type Request struct {
 	GPUs      gpu.Selection // if empty, either vendor will do
 	Overrides map[gpu.Vendor]toolchain.Overrides
 	CMake     bool // whether the project needs it
+
+	MayBePlainCUDA bool // on NVIDIA, so that missing HIP headers need not stop the build
 }
 
 // Healthy reports whether no check failed.
@@ -57,7 +59,7 @@ func Examine(ctx context.Context, request Request) []Finding {
 	amd, nvidia := &checker{area: "AMD", view: view}, &checker{area: "NVIDIA", view: view}
 	var both sync.WaitGroup
 	both.Go(func() { amd.checkAMD(ctx, request.Overrides[gpu.AMD], request.GPUs.Archs(gpu.AMD)) })
-	both.Go(func() { nvidia.checkNVIDIA(ctx, request.Overrides[gpu.NVIDIA], request.GPUs.Archs(gpu.NVIDIA)) })
+	both.Go(func() { nvidia.checkNVIDIA(ctx, request) })
 	both.Wait()
 	if len(needed) > 0 || Healthy(amd.findings) || Healthy(nvidia.findings) {
 		amd.excuseUnless(slices.Contains(needed, gpu.AMD))
@@ -87,11 +89,16 @@ func (c *checker) add(status Status, subject, cure, format string, args ...any) 
 func (c *checker) ok(subject, format string, args ...any) { c.add(OK, subject, "", format, args...) }
 
 func (c *checker) failToolchain(err error) {
-	detail, cure := err.Error(), ""
+	detail, cure := splitProblem(err)
+	c.add(Failed, "toolchain", cure, "%s", detail)
+}
+
+func splitProblem(err error) (detail, cure string) {
+	detail = err.Error()
 	if problem := new(toolchain.Problem); errors.As(err, &problem) {
 		detail, cure = strings.Replace(detail, problem.Error(), problem.What, 1), problem.Cure
 	}
-	c.add(Failed, "toolchain", cure, "%s", detail)
+	return detail, cure
 }
 
 // excuseUnless turns the failures of a part that is not needed into warnings.

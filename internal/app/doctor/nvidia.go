@@ -6,18 +6,31 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/compiler/toolchain"
 )
 
-func (c *checker) checkNVIDIA(ctx context.Context, overrides toolchain.Overrides, archs []string) {
-	tc, err := toolchain.FindNVIDIA(ctx, c.view, overrides, archs)
+func (c *checker) checkNVIDIA(ctx context.Context, request Request) {
+	overrides, archs := request.Overrides[gpu.NVIDIA], request.GPUs.Archs(gpu.NVIDIA)
+	tc, withHIP := toolchain.FindNVIDIA(ctx, c.view, overrides, archs)
+	err := withHIP
+	if err != nil && request.MayBePlainCUDA {
+		tc, err = toolchain.FindCUDA(ctx, c.view, overrides, archs)
+	}
 	if err != nil {
 		c.failToolchain(err)
 		return
 	}
 	c.ok("compiler", "%s (CUDA %s)", tc.Compiler, tc.Version)
 	c.ok("host compiler", "%s", tc.HostCompiler)
-	c.ok("headers", "%s (HIP %s)", tc.HIPInclude, tc.HIPVersion)
+	flags := slices.Clone(tc.Flags)
+	if withHIP == nil {
+		c.ok("headers", "%s (HIP %s)", tc.HIPInclude, tc.HIPVersion)
+	} else {
+		detail, cure := splitProblem(withHIP)
+		c.add(Warning, "headers", cure, "%s; a project that is plain CUDA on NVIDIA needs none", detail)
+		flags = append(flags, "-DPLAIN_CUDA")
+	}
 	c.ok("runtime", "%s (linked statically)", tc.LibDir)
 	if banner, err := c.view.ReadFile("/proc/driver/nvidia/version"); err == nil {
 		c.checkDriver(string(banner), tc.Major)
@@ -27,7 +40,7 @@ func (c *checker) checkNVIDIA(ctx context.Context, overrides toolchain.Overrides
 	if len(archs) > 0 {
 		arch = archs[0]
 	}
-	c.tryBuild(ctx, arch, slices.Concat([]string{tc.Compiler}, tc.Flags, []string{"-arch=" + arch, "-L" + tc.LibDir, "-x", "cu"}))
+	c.tryBuild(ctx, arch, slices.Concat([]string{tc.Compiler}, flags, []string{"-arch=" + arch, "-L" + tc.LibDir, "-x", "cu"}))
 }
 
 // checkDriver applies the table "Minor version compatibility" of CUDA's release notes.

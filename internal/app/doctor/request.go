@@ -41,7 +41,10 @@ func projectRequest(ctx context.Context, gpus []string) (Request, error) {
 		return Request{}, err
 	}
 	defer w.Close()
-	request := Request{GPUs: w.GPUs, CMake: w.Project.CMake != nil, Overrides: map[gpu.Vendor]toolchain.Overrides{}}
+	request := Request{
+		GPUs: w.GPUs, Overrides: map[gpu.Vendor]toolchain.Overrides{},
+		CMake: w.Project.CMake != nil, MayBePlainCUDA: workspace.MayBePlainCUDA(w.Project),
+	}
 	for _, vendor := range w.GPUs.Vendors() {
 		named, err := w.Project.Toolchain(string(vendor))
 		if err != nil {

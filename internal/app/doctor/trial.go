@@ -14,7 +14,11 @@ import (
 )
 
 // trialSource needs the headers, the device libraries and the runtime to agree.
-const trialSource = `#include <hip/hip_runtime.h>
+const trialSource = `#ifdef PLAIN_CUDA
+#define hipDeviceSynchronize cudaDeviceSynchronize
+#else
+#include <hip/hip_runtime.h>
+#endif
 __global__ void trial(float *x) {
   __shared__ float first;
   if (threadIdx.x == 0) first = *x;
@@ -23,7 +27,7 @@ __global__ void trial(float *x) {
 }
 int main() {
   trial<<<1, 1>>>(nullptr);
-  return hipDeviceSynchronize() != hipSuccess;
+  return hipDeviceSynchronize() != 0;
 }
 `
 

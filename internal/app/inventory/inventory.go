@@ -11,6 +11,7 @@ import (
 
 	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/app/cacheconfig"
+	"github.com/hipbuild/hipbuild/internal/app/workspace"
 	"github.com/hipbuild/hipbuild/internal/compiler/toolchain"
 	"github.com/hipbuild/hipbuild/internal/sys/diag"
 	"github.com/hipbuild/hipbuild/internal/sys/files"
@@ -132,7 +133,11 @@ func findToolchain(ctx context.Context, view *files.View, project *manifest.Proj
 		}
 		return Toolchain{t.Compiler, t.Version, t.Flags, t.HostCompiler, t.HostFlags, t.HIPVersion, t.Archs}, nil
 	}
-	t, err := toolchain.FindNVIDIA(ctx, view, toolchain.Overrides(named), nil)
+	find := toolchain.FindNVIDIA
+	if workspace.MayBePlainCUDA(project) {
+		find = toolchain.FindCUDA
+	}
+	t, err := find(ctx, view, toolchain.Overrides(named), nil)
 	if err != nil {
 		return Toolchain{}, err
 	}

@@ -98,13 +98,18 @@ func (w *Workspace) findToolchain(ctx context.Context, vendor gpu.Vendor) error 
 	if vendor == gpu.AMD {
 		w.AMD, err = toolchain.FindAMD(ctx, w.Files, toolchain.Overrides(named), w.GPUs.Archs(vendor))
 	} else {
-		find := toolchain.FindCUDA
-		if slices.ContainsFunc(w.Project.Targets, namesHIP) {
-			find = toolchain.FindNVIDIA
+		find := toolchain.FindNVIDIA
+		if MayBePlainCUDA(w.Project) {
+			find = toolchain.FindCUDA
 		}
 		w.NVIDIA, err = find(ctx, w.Files, toolchain.Overrides(named), w.GPUs.Archs(vendor))
 	}
 	return err
+}
+
+// MayBePlainCUDA reports whether a project may build for NVIDIA without HIP's headers.
+func MayBePlainCUDA(p *manifest.Project) bool {
+	return (p.CMake != nil || len(p.Targets) > 0) && !slices.ContainsFunc(p.Targets, namesHIP)
 }
 
 // namesHIP reports whether a target surely needs HIP's headers on NVIDIA. A .cu file may or may not.

@@ -53,3 +53,9 @@ endif()
 # Repeats are harmless: CMake keeps the first of equal options.
 set_property(TARGET hip::device APPEND PROPERTY INTERFACE_COMPILE_OPTIONS "$<$<COMPILE_LANGUAGE:CXX>:SHELL:${_hipbuild_compile}>")
 set_property(TARGET hip::device APPEND PROPERTY INTERFACE_LINK_OPTIONS "$<$<LINK_LANGUAGE:CXX>:SHELL:${_hipbuild_link}>")
+
+# Which variable holds the archs depends on the package's version, so they are read from its result.
+get_property(_hipbuild_compile TARGET hip::device PROPERTY INTERFACE_COMPILE_OPTIONS)
+string(REGEX MATCHALL "--offload-arch=[^ ;>]+" _hipbuild_compile "${_hipbuild_compile}")
+list(TRANSFORM _hipbuild_compile REPLACE ".*=" "")
+_hipbuild_warn_of_fewer_archs(CXX "what links hip::device" "${_hipbuild_compile}")

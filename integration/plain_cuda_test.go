@@ -1,0 +1,38 @@
+package integration
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/hipbuild/hipbuild/internal/testenv"
+)
+
+func TestPlainCUDANeedsNoHIPHeaders(t *testing.T) {
+	t.Parallel()
+	// This ROCm is as AMD's and Debian's are from version 6 on: without the headers for NVIDIA.
+	p := testenv.New(t, `
+-- rocm/include/hip/hip_version.h --
+#define HIP_VERSION_MAJOR 6
+-- hipbuild.toml --
+project.gpus = "a100"
+target.app = { kind = "executable", sources = ["fill.cu", "main.cpp"] }
+-- fill.cu --
+extern "C" __global__ void fill(int* x) { *x = 1; }
+void start() { fill<<<1, 1>>>(nullptr); }
+-- main.cpp --
+#include <cuda_runtime_api.h>
+void start();
+int main() { start(); return cudaDeviceSynchronize(); }
+`, testenv.SharedCache(), testenv.Env("ROCM_PATH=rocm"))
+	p.Build()
+	assert.Contains(t, testenv.MachineCode(t, p.Path("build/release/bin/app"))["sm_80"], "fill")
+	assert.Regexp(t, `(?s)warning +headers .* no HIP headers for NVIDIA.*ok +trial .* sm_80`, p.MustRun("doctor").Stdout)
+	assert.Regexp(t, `nvidia +\S+nvcc \S+ HIP not installed`, p.MustRun("probe").Stdout)
+
+	p.Write("fill.cu", "#include <hip/no_such_header.h>\n")
+	assert.Regexp(t, `if this project uses HIP on NVIDIA: .* no HIP headers for NVIDIA`, p.Run("build").Stderr)
+
+	p.Replace("hipbuild.toml", "fill.cu", "fill.hip")
+	assert.Regexp(t, `failed +toolchain .* no HIP headers for NVIDIA`, p.Run("doctor").Stdout)
+}
