@@ -24,7 +24,7 @@ var fencedBlock = regexp.MustCompile("(?sm)^ *```(\\w*)\n(.*?)^ *```")
 // manual returns the text of each page by its path in the checkout.
 func manual(t *testing.T) map[string]string {
 	pages := map[string]string{}
-	for _, pattern := range []string{"README.md", "docs/*.md", "examples/*/README.md"} {
+	for _, pattern := range []string{"README.md", "CONTRIBUTING.md", "docs/*.md", "examples/*/README.md"} {
 		paths, err := filepath.Glob(filepath.Join(checkout, pattern))
 		require.NoError(t, err)
 		require.NotEmpty(t, paths, pattern)
