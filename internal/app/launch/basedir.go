@@ -66,5 +66,5 @@ func (l *launcher) unit(output string) string {
 	if _, ok := relativeBase(l.options.BaseDir, l.dir); ok {
 		return strings.TrimPrefix(output, filepath.Clean(l.options.BaseDir))
 	}
-	return output
+	return l.checkout.Relative(output)
 }

@@ -32,7 +32,7 @@ func (cc *clangCompiler) invocation(c *command, src source) clang.Invocation {
 	}
 	return clang.Invocation{
 		Label: runner.Label{Kind: runner.Compile, Vendor: string(gpu.AMD), Subject: src.path},
-		Args:  args, Source: src.path,
+		Args:  args, Source: src.path, Checkout: cc.checkout,
 	}
 }
 

@@ -5,9 +5,11 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/hipbuild/hipbuild/internal/compiler/checkouts"
 	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/hostcc"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
+	"github.com/hipbuild/hipbuild/internal/sys/files"
 )
 
 // gccCompiler runs GCC, or a wrapper around it, as one action a command.
@@ -57,7 +59,13 @@ func (g *gccCompiler) compile(ctx context.Context, c *command, src source, outpu
 		g.host.AtRealPath(a, name, output)
 	}
 	p := product{path: output, depfile: c.depfile, first: src.path, systemDirs: described.SearchDirs}
-	return g.run(ctx, a, name, p)
+	shared := checkouts.New(g.r, a.Label, readName, slices.Concat([]string{described.Identity}, described.CompileTools, described.SearchDirs)...)
+	shared.AddDriver(args)
+	shared.Test("", slices.Concat(c.spell(c.compileFlags(src)), []string{src.path}), nil)
+	if !described.IsPlainGCC || precompiled || src.isHeader() || c.namesOutput() { // a wrapper's own flags are not to be seen
+		shared.Refuse()
+	}
+	return g.run(ctx, a, name, p, shared.Sharing())
 }
 
 // withPrecompiled guards against NAME.gch, which GCC reads in place of a header. The headers in it may read the clock.
@@ -87,19 +95,30 @@ func (g *gccCompiler) link(ctx context.Context, c *command, objects []string) (p
 		return product{}, err
 	}
 	a.Uncached = false // flags such as --coverage only add a library
-	return g.run(ctx, a, name, c.linkProduct())
+	return g.run(ctx, a, name, c.linkProduct(), nil)
 }
 
-func (g *gccCompiler) run(ctx context.Context, a *runner.Action, name string, p product) (product, error) {
+// readName is the list of the files that a command read, beside its outputs.
+const readName = "files read"
+
+func (g *gccCompiler) run(ctx context.Context, a *runner.Action, name string, p product, sharing *runner.Sharing) (product, error) {
 	a.Outputs, a.Reproduce = append(a.Outputs, name), g.typed
-	result, err := g.r.Run(ctx, a)
-	if err != nil {
-		return product{}, err
+	listed := sharing != nil || p.depfile.wanted || p.depfile.ofLink
+	made, err := g.r.Share(ctx, sharing, func(ctx context.Context) (map[string]runner.Artifact, error) {
+		result, err := g.r.Run(ctx, a)
+		if err != nil || !listed {
+			return result.Files, err
+		}
+		read, err := readBy(ctx, g.r, result)
+		result.Files[readName] = g.r.Bytes(files.EncodeFields(read))
+		return result.Files, err
+	})
+	p.file, p.sideFiles = made[name], hostcc.SideFilesIn(made, g.command.line, p.path)
+	if err != nil || !listed {
+		return p, err
 	}
-	p.sideFiles = hostcc.SideFilesIn(result.Files, g.command.line, p.path)
-	if p.file = result.Files[name]; p.depfile.wanted || p.depfile.ofLink {
-		p.read, err = readBy(ctx, g.r, result)
-	}
+	list, err := g.r.Read(ctx, made[readName])
+	p.read = files.DecodeFields(list)
 	return p, err
 }
 

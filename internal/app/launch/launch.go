@@ -91,6 +91,7 @@ func Run(ctx context.Context, args []string, o Options) (instead []string, err e
 type launcher struct {
 	options  Options
 	dir      string
+	checkout runner.Checkout
 	typed    []string
 	table    *cmdline.Table
 	line     cmdline.Line // with response files read and paths rebased
@@ -177,11 +178,14 @@ func (l *launcher) build(ctx context.Context) (runner.Summary, error) {
 	if err := l.checkFiles(); err != nil {
 		return runner.Summary{}, err
 	}
+	if _, rebased := relativeBase(l.options.BaseDir, l.dir); !rebased {
+		l.checkout = findCheckout(l.dir)
+	}
 	options := runner.Options{
-		Root: l.dir, Cache: l.cache, Files: l.view,
+		Root: l.dir, Checkout: l.checkout, Cache: l.cache, Files: l.view,
 		SharedDir: memoDir(l.cache), HistoryFile: l.historyFile(),
 		Audit: l.options.Audit, Explain: l.options.Explain, Observer: l.progress, Log: l.options.Log,
-		Signature: append([]string{"launch", l.options.BaseDir, l.typed[0]}, l.line.Words()...),
+		Signature: slices.Concat([]string{"launch", l.options.BaseDir, l.checkout.Name}, l.checkout.Folders, l.typed[:1], l.line.Words()),
 	}
 	watch(&options)
 	useCluster(&options)

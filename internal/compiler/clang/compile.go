@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/hipbuild/hipbuild/internal/compiler/checkouts"
 	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/driver"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
@@ -23,6 +24,8 @@ type Invocation struct {
 	// Output is the real path of a typed command's object, where flags name other files after it.
 	Output string
 	Unit   string // as in planner.Compile; a -cuid among Args wins
+	// Checkout has the folders that stay out of the unit's ID.
+	Checkout runner.Checkout
 	// Varying are the macros in which compiles of one source differ, such as the parameters of a kernel.
 	Varying []string
 }
@@ -36,7 +39,7 @@ func (in Invocation) unitID() string {
 		return arg.Is(cmdline.Arch|cmdline.Colour) || hasPrefix(arg.Text[0], "-W", "-Xarch_gfx", "-Xarch_"+spirvArch, "--no-offload-arch=",
 			"-mcode-object-version=", "-use-spirv-backend", "--offload-compress", "--offload-jobs", "--start-no-unused", "--end-no-unused")
 	})
-	id := digestOf(append(options.Words(), in.Unit)...)[:16]
+	id := digestOf(append(in.Checkout.Anywhere(options.Words()...), in.Unit)...)[:16]
 	for len(unitHash(id)) != fullHashLength {
 		id = digestOf(id)[:16]
 	}
@@ -167,7 +170,8 @@ type compilation struct {
 	Invocation
 	plan *compilePlan
 	// typed is set for a command whose object goes to links that this build does not see.
-	typed bool
+	typed  bool
+	shared *checkouts.Compile // nil outside a checkout
 
 	mu     sync.Mutex
 	made   map[string]runner.Artifact // by the plan's names
@@ -190,25 +194,33 @@ func (d *Driver) compile(ctx context.Context, in Invocation, typed bool) (*parts
 	if plan.form == hostOnly {
 		in.Unit = ""
 	}
-	key := []string{plan.digest, in.Source, in.unitID(), strconv.FormatBool(typed)}
+	key := []string{plan.digest, in.Source, in.unitID(), strconv.FormatBool(typed), in.Checkout.Relative(in.Source)}
 	label := in.Label.With(runner.Compile, "", "")
 	result, err := d.r.Group(ctx, label, key, nil, func(ctx context.Context) (map[string]runner.Artifact, error) {
 		c := d.newCompilation(in, plan)
 		c.typed = typed
-		out, err := c.run(ctx)
-		if err != nil || !typed {
-			return out, err
+		if !typed {
+			return c.run(ctx)
 		}
-		object, err := d.object(ctx, label, plan, &parts{form: plan.form, files: out})
-		if err != nil {
-			return nil, err
-		}
-		read, err := c.filesRead(ctx)
-		out = c.sideFiles()
-		out[objectFile], out[headersFile] = object, d.r.Bytes(files.EncodeFields(read))
-		return out, err
+		return d.r.Share(ctx, c.sharing(), c.runAsTyped)
 	})
 	return &parts{form: plan.form, files: result.Files, in: in, plan: plan}, err
+}
+
+// runAsTyped also packs the object, and lists what was read.
+func (c *compilation) runAsTyped(ctx context.Context) (map[string]runner.Artifact, error) {
+	out, err := c.run(ctx)
+	if err != nil {
+		return nil, err
+	}
+	object, err := c.object(ctx, c.Label, c.plan, &parts{form: c.plan.form, files: out})
+	if err != nil {
+		return nil, err
+	}
+	read, err := c.filesRead(ctx)
+	out = c.sideFiles()
+	out[objectFile], out[headersFile] = object, c.r.Bytes(files.EncodeFields(read))
+	return out, err
 }
 
 func (c *compilation) run(ctx context.Context) (map[string]runner.Artifact, error) {

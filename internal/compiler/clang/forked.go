@@ -209,10 +209,7 @@ func (f *forked) restoreIncludeStacks(output string) string {
 
 func (f *forked) restoreIR(ir []byte) ([]byte, error) {
 	replace := func(old, with string) { ir = bytes.ReplaceAll(ir, []byte(old), []byte(with)) }
-	head := func(source string) []byte {
-		return fmt.Appendf(nil, "; ModuleID = '%s'\nsource_filename = \"%s\"\n", source, escapeIR(source))
-	}
-	ir, headed := bytes.CutPrefix(ir, head(f.standIn))
+	ir, headed := bytes.CutPrefix(ir, irHead(f.standIn))
 	replace(initialiserOf(f.standIn), initialiserOf(f.source))
 	replace(unitHash(unitIDStandIn), unitHash(f.unitID))
 	checksum := func(text []byte) string {
@@ -230,7 +227,7 @@ func (f *forked) restoreIR(ir []byte) ([]byte, error) {
 	if !headed || bytes.Contains(ir, []byte(snapshot.OwnPrefix)) {
 		return nil, errors.New("the IR names a stand-in")
 	}
-	return append(head(f.source), ir...), nil
+	return append(irHead(f.source), ir...), nil
 }
 
 // withChecksum completes the file that #line named, as clang gives such a file no checksum.

@@ -39,6 +39,7 @@ func (c *compilation) pass(ctx context.Context, arch string, whole sourceJob, in
 	} else if arch != "" && unknown != "" {
 		label.Step = runner.WholePass
 	}
+	c.noteWholePass(whole.job)
 	a := c.sourceAction(label, whole, inputs)
 	a.ObserveLate = back != nil && c.plan.form == hostOnly // each flag is known, so only assembly reads more than the depfile lists
 	result, err := c.parse(ctx, a)
@@ -61,10 +62,10 @@ func (c *compilation) inTwoSteps(ctx context.Context, arch string, whole sourceJ
 		return nil, err
 	}
 	ir := front.Files[irName]
-	run := func(a *runner.Action) (made map[string]runner.Artifact, words runner.Artifact, err error) {
+	run := func(a *runner.Action, how func(context.Context, *runner.Action) (runner.Result, error)) (made map[string]runner.Artifact, words runner.Artifact, err error) {
 		a.Optional, a.Stderr, a.Outputs = true, wordsName, []string{whole.output(), wordsName}
 		a.Weight = time.Duration(ir.Size) * time.Microsecond / 5
-		result, err := c.r.Run(ctx, a)
+		result, err := how(ctx, a)
 		if code, done := result.Files[whole.output()]; done {
 			made = map[string]runner.Artifact{whole.output(): code, assembledFile: front.Files[assembledFile]}
 		}
@@ -73,7 +74,7 @@ func (c *compilation) inTwoSteps(ctx context.Context, arch string, whole sourceJ
 	if !fusesAnyMultiplyAdd(whole.job) {
 		a := c.jobAction(backLabel, map[string]runner.Artifact{irName: ir}, back)
 		a.EndsAtStderr = true
-		if made, words, err := run(a); made != nil && words.Size <= 0 || err != nil {
+		if made, words, err := run(a, c.r.Run); made != nil && words.Size <= 0 || err != nil {
 			return made, err
 		}
 	}
@@ -82,7 +83,8 @@ func (c *compilation) inTwoSteps(ctx context.Context, arch string, whole sourceJ
 		return nil, err
 	}
 	backLabel.Step = strings.TrimSpace(backLabel.Step + " from source")
-	made, words, err := run(c.backEndFromSource(backLabel, whole, inputs, front, append(sets, runner.Set{Read: []string{c.Source}})))
+	c.noteWholePass(whole.job)
+	made, words, err := run(c.backEndFromSource(backLabel, whole, inputs, front, append(sets, runner.Set{Read: []string{c.Source}})), c.fromSourceAnywhere)
 	if err == nil && words.Size > 0 {
 		var text []byte
 		text, err = c.r.Read(ctx, words)
@@ -103,7 +105,9 @@ func (c *compilation) frontEndAction(label runner.Label, whole sourceJob, inputs
 	if at := slices.Index(a.Commands[0], "-main-file-name"); at >= 0 {
 		a.Commands[0][at+1] = unitNameStandIn
 	}
-	a.Func = func(_ context.Context, work string) error { return settleIR(work, c.Source) }
+	name := c.Checkout.Relative(c.Source)
+	a.Salt = append(slices.Clone(a.Salt), name)
+	a.Func = func(_ context.Context, work string) error { return settleIR(work, c.Source, name) }
 	a.Discover = func(work string) (runner.Consulted, error) {
 		consulted, err := c.consulted(work, a.Commands[0])
 		consulted.Complete = consulted.Complete || consulted.Unrepeatable == "" // it runs no assembler

@@ -21,10 +21,10 @@ import (
 const unitNameStandIn = "hipbuild-unit-name"
 
 // settleIR rewrites a front end's output to what the back end reads, and notes whether its assembly names a file.
-func settleIR(work, source string) error {
+func settleIR(work, source, name string) error {
 	return editFile(filepath.Join(work, irName), func(ir []byte) ([]byte, error) {
 		ir = bytes.ReplaceAll(ir, []byte(unitNameStandIn+`", directory: `), []byte(escapeIR(filepath.Base(source))+`", directory: `))
-		return withoutSourceOffsets(ir), noteAssembled(work, assemblyNamesFile(ir))
+		return withSourceNamed(withoutSourceOffsets(ir), source, name), noteAssembled(work, assemblyNamesFile(ir))
 	})
 }
 

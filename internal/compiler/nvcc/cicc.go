@@ -224,8 +224,8 @@ func (d *devicePass) forms() [][]string {
 // compile also tells whether the result is the whole action's own.
 func (d *devicePass) compile(ctx context.Context, mayReuse bool) (result runner.Result, direct bool, err error) {
 	args := d.whole.Commands[0]
-	isLarge := []string{"large", d.whole.ID(), d.outline.Declarations}
-	if mayReuse && d.recall(ctx, slices.Concat(isLarge, args)) != nil {
+	isLarge := d.r.Checkout().Anywhere(append([]string{"large", d.whole.ID(), d.outline.Declarations}, args...)...)
+	if mayReuse && d.recall(ctx, isLarge) != nil {
 		if result, err = d.r.Run(ctx, d.frontEnd()); err != nil || d.takeEarlierCode(ctx, result) {
 			return result, false, err
 		}
@@ -236,7 +236,7 @@ func (d *devicePass) compile(ctx context.Context, mayReuse bool) (result runner.
 	code, size := d.codeOf(result)
 	if size >= worthFrontEnd && !writesLTO(d.step) && !d.showsPositions(ctx, code) {
 		d.keep(ctx, d.codeKey(args, result), code)
-		d.keep(ctx, slices.Concat(isLarge, args), d.mark())
+		d.keep(ctx, isLarge, d.mark())
 	}
 	return result, true, nil
 }
@@ -253,8 +253,9 @@ func (d *devicePass) codeOf(result runner.Result) (code map[string]runner.Artifa
 	return code, size
 }
 
+// codeKey is the same in every checkout: of the source's path, code has only what the lowered C has.
 func (d *devicePass) codeKey(args []string, result runner.Result) []string {
-	return d.key(args, "code", d.outline.Declarations, result.Files[loweredName].Digest.String())
+	return d.key(d.r.Checkout().Anywhere(args...), "code", d.outline.Declarations, result.Files[loweredName].Digest.String())
 }
 
 func (d *devicePass) takeEarlierCode(ctx context.Context, result runner.Result) bool {

@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"github.com/hipbuild/hipbuild/cache"
+	"github.com/hipbuild/hipbuild/internal/engine/runner"
 	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
 )
 
@@ -20,7 +21,7 @@ type outline struct {
 	// Tokens leaves out layout and line numbers. It is empty if the text can ask for its own position.
 	Tokens string
 	// Declarations also leaves out the bodies of plain host functions, and such
-	// functions altogether where nothing that is left names them.
+	// functions altogether where nothing that is left names them. See voidCalls too.
 	Declarations string
 }
 
@@ -146,10 +147,10 @@ func (h *tokenHash) digest() string {
 	return hex.EncodeToString(h.hash.Sum(nil))
 }
 
-func outlineOf(text []byte) outline {
+func outlineOf(text []byte, checkout runner.Checkout) outline {
 	s := scanner{text: text}
 	o := outliner{kept: make([]byte, 0, len(text))}
-	tokens := newTokenHash()
+	tokens, calls := newTokenHash(), voidCalls{checkout: checkout, isVoid: map[string]bool{}}
 	var file []byte
 	positional := false
 	for token := s.next(); token != nil; token = s.next() {
@@ -162,7 +163,7 @@ func outlineOf(text []byte) outline {
 		case "__builtin_LINE", "__builtin_COLUMN", "__builtin_source_location":
 			positional = true
 		}
-		o.add(token)
+		o.add(calls.withoutFolder(token))
 		tokens.add(token)
 	}
 	result := outline{Declarations: o.digest()}

@@ -6,6 +6,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"pgregory.net/rapid"
+
+	"github.com/hipbuild/hipbuild/internal/engine/runner"
 )
 
 func TestOutlineTellsWhichEditsMayReachDeviceCode(t *testing.T) {
@@ -35,22 +37,22 @@ func TestOutlineTellsWhichEditsMayReachDeviceCode(t *testing.T) {
 		"a pragma in a body":           {"void f() {\n#pragma pack(1)\n}", "void f() {\n#pragma pack(2)\n}", false, false},
 		"an aligned class":             {"struct alignas(8) { int a; } s;", "struct alignas(8) { long a; } s;", false, false},
 	} {
-		before, after := outlineOf([]byte(c.before+"\n"+kernel)), outlineOf([]byte(c.after+"\n"+kernel))
+		before, after := outlineAlone([]byte(c.before+"\n"+kernel)), outlineAlone([]byte(c.after+"\n"+kernel))
 		assert.Equal(t, c.sameTokens, before.Tokens == after.Tokens, "tokens after %s", name)
 		assert.Equal(t, c.sameDeclarations, before.Declarations == after.Declarations, "declarations after %s", name)
-		edited := outlineOf([]byte(c.after + "\n" + strings.Replace(kernel, "1", "2", 1)))
+		edited := outlineAlone([]byte(c.after + "\n" + strings.Replace(kernel, "1", "2", 1)))
 		assert.NotEqual(t, after.Declarations, edited.Declarations, "the kernel after %s is kept", name)
 	}
 }
 
 func TestTextThatAsksForItsLineHasNoTokenDigest(t *testing.T) {
-	assert.Empty(t, outlineOf([]byte("int n = __builtin_LINE();")).Tokens)
+	assert.Empty(t, outlineAlone([]byte("int n = __builtin_LINE();")).Tokens)
 }
 
 func TestOutlineTakesAnyText(t *testing.T) {
 	pieces := rapid.SampledFrom([]string{"{", "}", "(", ")", ";", "R\"", "\"", "'", "\\", "# 1 ", "\n", "namespace ", "f", "1e+", "#"})
 	rapid.Check(t, func(t *rapid.T) {
-		assert.NotEmpty(t, outlineOf([]byte(strings.Join(rapid.SliceOf(pieces).Draw(t, "text"), ""))).Declarations)
+		assert.NotEmpty(t, outlineAlone([]byte(strings.Join(rapid.SliceOf(pieces).Draw(t, "text"), ""))).Declarations)
 	})
 }
 
@@ -61,3 +63,5 @@ func TestLoweredDigestIgnoresPositionsAlone(t *testing.T) {
 	assert.NotEqual(t, first, digest("int __cuda_local_var_10_2_a, __T3, __T4; f(__T4, \"__T3\");\n"))
 	assert.NotEqual(t, first, digest("int __cuda_local_var_10_2_a, __T7, __T8; f(__T7, \"__T7\");\n"))
 }
+
+func outlineAlone(text []byte) outline { return outlineOf(text, runner.Checkout{}) }

@@ -55,7 +55,7 @@ func (s *Splitter) Build(ctx context.Context, program string, line cmdline.Line)
 		return Output{}, err
 	}
 	// One source may be built to one place twice, with other flags, and both objects be linked.
-	inv.seed = cmp.Or(inv.seed, seedOf(fmt.Sprintf("%q", append(inv.flags.Without(cmdline.Arch).Words(), s.Scope, inv.source, inv.output))))
+	inv.seed = cmp.Or(inv.seed, seedOf(fmt.Sprintf("%q", s.r.Checkout().Anywhere(append(inv.flags.Without(cmdline.Arch).Words(), s.Scope, inv.source, inv.output)...))))
 	label := runner.Label{Kind: runner.Compile, Vendor: vendor, Target: inv.output, Subject: inv.source}
 	if inv.source == "" {
 		label = runner.Label{Kind: runner.Link, Vendor: vendor, Subject: inv.output}
@@ -68,7 +68,7 @@ func (s *Splitter) Build(ctx context.Context, program string, line cmdline.Line)
 		return Output{}, err
 	}
 	result, err := driver.TrySplit(ctx, func(ctx context.Context) (runner.Result, error) {
-		return s.run(ctx, &pipeline{label: label, inv: inv, jobs: jobs, reproduce: append([]string{program}, line.Words()...)})
+		return s.run(ctx, &pipeline{label: label, inv: inv, jobs: jobs, checkout: s.r.Checkout(), reproduce: append([]string{program}, line.Words()...)})
 	})
 	if err != nil {
 		return Output{}, err
@@ -126,6 +126,7 @@ type pipeline struct {
 	inv       *invocation
 	jobs      *jobList
 	reproduce []string
+	checkout  runner.Checkout
 	// archDefines go to the passes for a virtual arch, such as compute_80.
 	archDefines map[string][]string
 	// code stands for anyInput in a device link.
@@ -139,7 +140,7 @@ func (s *Splitter) run(ctx context.Context, p *pipeline) (runner.Result, error) 
 		made, err := s.runSteps(ctx, p)
 		return runner.Result{Files: made}, err
 	}
-	key := []string{p.jobs.digest, p.inv.source, p.inv.seed, fmt.Sprintf("%q", p.archDefines), fmt.Sprint(p.inv.listsHeaders)}
+	key := []string{p.jobs.digest, p.inv.source, p.inv.seed, fmt.Sprintf("%q", p.archDefines), fmt.Sprint(p.inv.listsHeaders), p.checkout.Relative(p.inv.source)}
 	if strings.HasPrefix(p.inv.source, "@") || p.jobs.hasDeviceDebugInfo() {
 		key = append(key, s.foldersShown(p)...)
 	}
@@ -147,7 +148,7 @@ func (s *Splitter) run(ctx context.Context, p *pipeline) (runner.Result, error) 
 		key = append(key, s.r.Root(), p.inv.output)
 	}
 	return s.r.Group(ctx, p.label, key, nil, func(ctx context.Context) (map[string]runner.Artifact, error) {
-		return s.runSteps(ctx, p)
+		return s.r.Share(ctx, s.sharing(ctx, p), func(ctx context.Context) (map[string]runner.Artifact, error) { return s.runSteps(ctx, p) })
 	})
 }
 

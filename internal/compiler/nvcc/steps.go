@@ -82,6 +82,8 @@ func (p *pipeline) argsOf(st *step) []string {
 		switch {
 		case arg == source && st.tool.isHostCompiler():
 			args[i] = p.inv.source
+		case arg == source && args[i-1] == "--orig_src_path_name": // which is only hashed
+			args[i] = p.checkout.Relative(shownName(p.inv.source))
 		case arg == source || arg == "--ident="+source:
 			args[i] = strings.TrimSuffix(arg, source) + shownName(p.inv.source)
 		default:
@@ -152,7 +154,7 @@ func (s *Splitter) preprocess(ctx context.Context, p *pipeline, st *step, args [
 	if a.Outputs = []string{boundariesName}; st.arch != "" {
 		a.Outputs = append(a.Outputs, outlineName)
 	}
-	a.Salt = append(a.Salt, "map line markers")
+	a.Salt = slices.Concat(a.Salt, []string{"map line markers"}, s.r.Checkout().Folders)
 	a.Func = func(_ context.Context, work string) error {
 		path := filepath.Join(work, st.outputs[0])
 		text, err := os.ReadFile(path)
@@ -168,7 +170,7 @@ func (s *Splitter) preprocess(ctx context.Context, p *pipeline, st *step, args [
 		if st.arch == "" || err != nil {
 			return err
 		}
-		return os.WriteFile(filepath.Join(work, outlineName), outlineOf(text).encode(), 0o666)
+		return os.WriteFile(filepath.Join(work, outlineName), outlineOf(text, s.r.Checkout()).encode(), 0o666)
 	}
 	return a, nil
 }

@@ -24,6 +24,7 @@ import (
 type Options struct {
 	Root     string // absolute, as are the other folders
 	BuildDir string
+	Checkout Checkout // see Share
 	// StateDir holds the history, the no-op record and the actions' private
 	// folders. Without it the last two lie in the cache.
 	StateDir string
@@ -168,7 +169,7 @@ func newRunner(o Options, past *history, snapshots *snapshot.Pool, disabled []Tr
 	r := &Runner{
 		options:   o,
 		view:      o.Files.Apart(),
-		marks:     strings.NewReplacer(Root, o.Root, Build, o.BuildDir),
+		marks:     strings.NewReplacer(append(o.Checkout.markPairs(), Root, o.Root, Build, o.BuildDir)...),
 		scratch:   newScratch(o),
 		history:   past,
 		snapshots: snapshots,
@@ -294,7 +295,7 @@ func (r *Runner) Abs(path string) string {
 	switch {
 	case filepath.IsAbs(path):
 		return path
-	case strings.HasPrefix(path, Root), strings.HasPrefix(path, Build):
+	case strings.HasPrefix(path, Root), strings.HasPrefix(path, Build), strings.HasPrefix(path, checkoutMarks[0]), strings.HasPrefix(path, checkoutMarks[1]):
 		return r.marks.Replace(path)
 	}
 	return r.options.Root + "/" + path // not cleaned, since "link/.." is not "."
