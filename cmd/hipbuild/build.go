@@ -78,10 +78,7 @@ func withWorkspace(command *cobra.Command, options workspace.Options, use func(*
 		return err
 	}
 	defer w.Close()
-	if err = use(w); err != nil && command.Context().Err() == nil && w.NVIDIA != nil && w.NVIDIA.NoHIP != "" {
-		w.Progress.Note("if this project uses HIP on NVIDIA: " + w.NVIDIA.NoHIP)
-	}
-	return err
+	return use(w)
 }
 
 // projectBuilder builds a manifest of targets, or a CMake project.

@@ -64,6 +64,8 @@ func (b Builder) withTrees(ctx context.Context, use func([]*Tree) error) (err er
 			}
 			if errs[i] = tree.Configure(ctx, out); errs[i] == nil {
 				tree.targets, errs[i] = tree.Targets()
+			} else if tree.vendor == gpu.NVIDIA && b.NVIDIA.NoHIP != "" && tree.triedHIP() {
+				errs[i] = fmt.Errorf("%w: %s", errs[i], b.NVIDIA.NoHIP)
 			}
 		})
 	}

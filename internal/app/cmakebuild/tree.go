@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -60,6 +61,12 @@ func (t *Tree) cache() map[string]string {
 		}
 	}
 	return variables
+}
+
+// triedHIP reports whether the project has asked CMake for the HIP language.
+func (t *Tree) triedHIP() bool {
+	found, _ := fs.Glob(os.DirFS(t.Dir), privateFolder+"/*/CompilerIdHIP")
+	return len(found) > 0
 }
 
 func (t *Tree) targetList() string {

@@ -61,6 +61,10 @@ func hints() []hint {
 		cause:   "code and data, embedded device code included, span more than the 2 GiB that the host's relocations reach",
 		cure:    "set compress = true (--offload-compress), build for fewer or generic archs, or split off shared libraries; large static arrays need -mcmodel=medium",
 	}, {
+		symptom: `fatal error: hip/(hip_runtime\w*|nvidia_detail/\w+)\.h: No such file|Must define exactly one of __HIP_PLATFORM`,
+		cause:   "this source uses HIP, and its compile has no HIP headers for its vendor",
+		cure:    "`hipbuild doctor` says whether they are installed; in a CMake project, link hip::host",
+	}, {
 		symptom: `fatal error: ('.*' file not found|.*: No such file or directory\n.*#\s*include)`,
 		cause:   "no include folder of this compile holds that header",
 		cure:    "add its folder to includes (-I), or name the target or generator that provides it in deps",
