@@ -11,7 +11,7 @@ import (
 // Trick is a way to the same machine code in less time. Each can be turned off, to measure it or to rule it out.
 type Trick string
 
-// The names are those of disableVariable. docs/performance.md says what each is worth.
+// The names are those of disableVariable. docs/performance.md describes them.
 const (
 	Snapshots   Trick = "snapshots"
 	CutOff      Trick = "cut-off"      // clang's passes in two steps, which its snapshots need too
