@@ -15,7 +15,7 @@ import (
 )
 
 // fromSnapshot returns a front end's action as a fork of a paused compiler, or nil.
-func (c *compilation) fromSnapshot(ctx context.Context, a *runner.Action) (*runner.Forked, error) {
+func (c *compilation) fromSnapshot(ctx context.Context, a *runner.Action) (runner.Forker, error) {
 	clang := a.Commands[0][0]
 	library, err := driver.PauseLibrary(ctx, c.r, "amd", clang, "--no-default-config", "-fuse-ld=lld")
 	if library == nil {
@@ -24,12 +24,9 @@ func (c *compilation) fromSnapshot(ctx context.Context, a *runner.Action) (*runn
 	if passed, err := c.selfTest(ctx, clang, library); !passed {
 		return nil, err
 	}
-	f, err := forkOf(c.r.Expand(a.Commands[0]), a.Arch, c.preambles, c.r.Abs, library, c.Varying)
-	if err != nil {
-		c.r.Log().Info("no snapshot", "source", c.Source, "reason", err)
-		return nil, nil
-	}
-	return f, nil
+	return func(context.Context) (*runner.Forked, error) {
+		return forkOf(c.r.Expand(a.Commands[0]), a.Arch, c.preambles, c.r.Abs, library, c.Varying)
+	}, nil
 }
 
 // forkOf chooses a front end's preamble. Snapshots do not depend on the values of the varying macros.

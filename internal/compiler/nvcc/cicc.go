@@ -68,14 +68,13 @@ type devicePass struct {
 	setting []string // all else that the result depends on, bar the arguments
 }
 
-func (s *Splitter) compileDevice(ctx context.Context, p *pipeline, st *step, inputs []runner.Input) (runner.Result, error) {
+func (s *Splitter) deviceAction(ctx context.Context, p *pipeline, st *step, inputs []runner.Input) (*runner.Action, error) {
 	a, err := s.action(ctx, p, st, inputs)
 	if err != nil {
-		return runner.Result{}, err
+		return nil, err
 	}
 	a.Env = append(a.Env, "NVVMIR_LIBRARY_DIR="+p.jobs.libdevice)
 	a.Reads = append(a.Reads, s.libdevice(p.jobs)...)
-	outlined := p.preprocessed(st).Files[outlineName]
 	// cicc writes its current folder into debug information, and into link-time IR always.
 	a.Commands, a.Dir = [][]string{p.argsOf(st)}, "/"
 	if p.jobs.hasDeviceDebugInfo() {
@@ -83,6 +82,15 @@ func (s *Splitter) compileDevice(ctx context.Context, p *pipeline, st *step, inp
 	}
 	a.Salt = append(a.Salt, "after cicc")
 	a.Func = func(_ context.Context, work string) error { return afterCicc(work, st) }
+	return a, nil
+}
+
+func (s *Splitter) compileDevice(ctx context.Context, p *pipeline, st *step, inputs []runner.Input) (runner.Result, error) {
+	a, err := s.deviceAction(ctx, p, st, inputs)
+	if err != nil {
+		return runner.Result{}, err
+	}
+	outlined := p.preprocessed(st).Files[outlineName]
 	if p.jobs.hasDeviceDebugInfo() || s.r.DryRun() || !s.r.Uses(runner.DeviceReuse) || !has(s.tc, loweredCodeIsKnown) || !writesLowered(st) || outlined.Size == 0 {
 		return s.r.Run(ctx, a)
 	}

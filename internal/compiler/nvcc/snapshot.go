@@ -25,7 +25,7 @@ import (
 var ownFlags = []string{"--orig_src_file_name", "--orig_src_path_name", "--frandom-seed"}
 
 // fromSnapshot returns the action of cudafe++ or cicc as a fork, or nil.
-func (s *Splitter) fromSnapshot(ctx context.Context, p *pipeline, st *step, a *runner.Action) (*runner.Forked, error) {
+func (s *Splitter) fromSnapshot(ctx context.Context, p *pipeline, st *step, a *runner.Action) (runner.Forker, error) {
 	input := slices.IndexFunc(a.Inputs, func(input runner.Input) bool { return filepath.Ext(input.Name) == ".ii" })
 	listed, hasList := p.preprocessed(st).Files[boundariesName]
 	if input < 0 || !hasList {
@@ -39,18 +39,42 @@ func (s *Splitter) fromSnapshot(ctx context.Context, p *pipeline, st *step, a *r
 	if passed, err := s.selfTest(ctx, st, a, name, library); !passed {
 		return nil, err
 	}
-	boundaries, listErr := s.r.Read(ctx, listed)
-	text, err := s.r.Read(ctx, a.Inputs[input].File)
-	if err := errors.Join(listErr, err); err != nil {
-		return nil, err
+	return func(ctx context.Context) (*runner.Forked, error) {
+		boundaries, listErr := s.r.Read(ctx, listed)
+		text, err := s.r.Read(ctx, a.Inputs[input].File)
+		if err := errors.Join(listErr, err); err != nil {
+			return nil, err
+		}
+		start := s.preambles.Choose(s.r.Expand([]string{p.inv.source})[0], preamble.SearchOf(cmdline.GCC.Parse(hostPass[1:])))
+		forked := fork(s.r.Expand(a.Commands[0]), name, text[:sharedLength(boundaries, start)], a.Outputs, library)
+		if forked == nil {
+			return nil, errors.New("its start or its name does not fit a snapshot")
+		}
+		forked.Recipe.Description = start.Describe(string(st.tool), a.Arch)
+		return forked, nil
+	}, nil
+}
+
+// startDeviceSnapshots is for a compile that waits for the snapshot of cudafe++, behind which cicc's would else come.
+func (s *Splitter) startDeviceSnapshots(ctx context.Context, p *pipeline) {
+	if _, begun := s.anticipated.LoadOrStore(p.jobs, true); begun {
+		return
 	}
-	start := s.preambles.Choose(s.r.Expand([]string{p.inv.source})[0], preamble.SearchOf(cmdline.GCC.Parse(hostPass[1:])))
-	forked := fork(s.r.Expand(a.Commands[0]), name, text[:sharedLength(boundaries, start)], a.Outputs, library)
-	if forked == nil {
-		return nil, nil
-	}
-	forked.Recipe.Description = start.Describe(string(st.tool), a.Arch)
-	return forked, nil
+	steps := p.jobs.stepsOf(cicc)
+	_ = s.r.Parallel(ctx, len(steps), func(ctx context.Context, i int) (err error) {
+		inputs := make([]runner.Input, len(steps[i].inputs))
+		for at, input := range steps[i].inputs {
+			if inputs[at].Name = input.name; p.jobs.steps[input.from].tool != preprocess {
+				continue
+			} else if inputs[at], err = p.await(input); err != nil {
+				return nil //nolint:nilerr // its own step reports that
+			}
+		}
+		if a, err := s.deviceAction(ctx, p, steps[i], inputs); err == nil {
+			s.r.StartSnapshot(ctx, a)
+		}
+		return nil
+	})
 }
 
 // fork is a command paused after the start of its text, which is the file name in its private folder.

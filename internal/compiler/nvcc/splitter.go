@@ -30,6 +30,8 @@ type Splitter struct {
 	host      *hostcc.Host
 	preambles *preamble.Finder
 	jobLists  sync.Map // of func() (*jobList, error)
+	// anticipated has the job lists for which startDeviceSnapshots has run.
+	anticipated sync.Map
 }
 
 // NewSplitter needs no more of tc than toolchain.Describe tells.

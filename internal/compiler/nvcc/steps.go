@@ -127,9 +127,12 @@ func (s *Splitter) action(ctx context.Context, p *pipeline, st *step, inputs []r
 	_, a.Weight = st.tool.kind()
 	a.Inputs, a.Outputs, a.Reproduce = append(a.Inputs, inputs...), append(a.Outputs, st.outputs...), p.reproduce
 	if st.tool == cudafe || st.tool == cicc {
-		a.Shortcut = func(ctx context.Context, a *runner.Action) (*runner.Forked, error) {
+		a.Shortcut = func(ctx context.Context, a *runner.Action) (runner.Forker, error) {
 			return s.fromSnapshot(ctx, p, st, a)
 		}
+	}
+	if st.tool == cudafe {
+		a.Meanwhile = func(ctx context.Context) { s.startDeviceSnapshots(ctx, p) }
 	}
 	return a, nil
 }

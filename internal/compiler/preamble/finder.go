@@ -73,7 +73,7 @@ type neighbours struct {
 // sampled is enough neighbours to tell what most of them share. Each launcher reads them anew.
 const sampled = 24
 
-// Choose returns the longest preamble that most of the sources beside this one share, or nil.
+// Choose returns the preamble that spares this source and those beside it the most work, or nil.
 // The choice changes no result, so it may follow from files that are not being built. A source that is
 // built for many values of some macros is its own neighbour, up to the first step that may need one.
 func (f *Finder) Choose(source string, search Search, varying ...string) *Preamble {
@@ -90,20 +90,17 @@ func (f *Finder) Choose(source string, search Search, varying ...string) *Preamb
 		self = 1
 	}
 	others := func(c cut) int { return near.share[c.identity] - self }
-	most := 0
+	if len(near.names) == self {
+		return cuts[len(cuts)-1].preamble() // a source that is alone takes all that it can, for its next edit
+	}
+	// Each further snapshot parses everything again, so a little more text is not worth the loss of many sharers.
+	best, spared := cuts[0], 0 // at least the compiler's own headers, and the forced ones
 	for _, c := range cuts[1:] {
-		most = max(most, others(c))
-	}
-	if most == 0 && len(near.names)-self > 0 {
-		return cuts[0].preamble() // still the compiler's own headers, and the forced ones
-	}
-	// A source that is alone takes all that it can, for its next edit.
-	for _, c := range slices.Backward(cuts) {
-		if 2*others(c) >= most {
-			return c.preamble()
+		if others(c) > 0 && near.share[c.identity]*c.work >= spared {
+			best, spared = c, near.share[c.identity]*c.work
 		}
 	}
-	return nil
+	return best.preamble()
 }
 
 // beforeUseOf guesses that only angled includes, of libraries, have no use for the macros.

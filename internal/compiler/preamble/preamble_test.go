@@ -59,6 +59,18 @@ func TestSourcesShareWhatTheirOwnHeadersStartWith(t *testing.T) {
 	assert.Equal(t, "A_H", p.Open[1].Guard)
 }
 
+func TestAFurtherSnapshotIsOnlyForMuchMoreText(t *testing.T) {
+	texts := map[string]string{
+		"src/config.h": "#pragma once\n#define SIZE 1\n", "src/small.h": "#pragma once\nint small;\n",
+		"src/a.hip": "#include <heavy>\n#include \"small.h\"\n", "src/b.hip": "#include <heavy>\n#include \"small.h\"\n", "src/c.hip": "#include <heavy>\n",
+	}
+	assert.Equal(t, "#include <heavy>\n", textOf(choose(t, texts)))
+
+	texts["src/a.hip"] = "#include \"config.h\"\n#include <heavy>\n"
+	texts["src/b.hip"], texts["src/c.hip"] = texts["src/a.hip"], "#include \"config.h\"\n"
+	assert.Equal(t, texts["src/a.hip"], textOf(choose(t, texts)))
+}
+
 func TestAHeaderWithoutAGuardGivesUpOnlyWhatIsReadOnceAnyway(t *testing.T) {
 	texts := map[string]string{
 		"src/a.hip":    "#include \"a.h\"\n",

@@ -55,7 +55,12 @@ type cut struct {
 	identity cache.Digest // of the steps
 	steps    []Step
 	open     []position
+	// work is a guess at how much a compiler has read by then: the directives passed, and more for each library.
+	work int
 }
+
+// libraryWork is what a header counts for that the walk does not enter.
+const libraryWork = 50
 
 // position is how many steps of a file are taken.
 type position struct {
@@ -75,6 +80,8 @@ type walk struct {
 	dir     string // the source's
 	entered []*file
 	cuts    []cut
+	work    int
+	outside []string // the includes that were not entered
 }
 
 // cutsOf lists a source's cuts in the order in which a compiler would pass them. The first has no step.
@@ -102,7 +109,10 @@ func (w *walk) enter(at cut, steps [][]includes.Placed, from []Place) {
 			inside := at
 			inside.open = append(slices.Clone(at.open), position{path: path, file: header})
 			w.enter(inside, header.asHeader, append(slices.Clone(from), Place{here.path, directives[0].Number}))
+		} else if !slices.Contains(w.entered, header) {
+			w.passOver(directives)
 		}
+		w.work++
 		if stays && (header == nil || !header.guarded) {
 			return
 		}
@@ -114,8 +124,17 @@ func (w *walk) enter(at cut, steps [][]includes.Placed, from []Place) {
 			identity: cache.Sum(append(at.identity[:], step.identity()...)),
 			steps:    append(slices.Clone(at.steps), step),
 			open:     append(slices.Clone(at.open[:last]), here),
+			work:     w.work,
 		}
 		w.cuts = append(w.cuts, at)
+	}
+}
+
+func (w *walk) passOver(directives []includes.Placed) {
+	for _, d := range directives {
+		if d.Directive == "include" && !slices.Contains(w.outside, d.Text) {
+			w.outside, w.work = append(w.outside, d.Text), w.work+libraryWork
+		}
 	}
 }
 

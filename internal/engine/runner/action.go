@@ -133,7 +133,9 @@ type Action struct {
 
 	// Shortcut is asked on a miss for a way to run the one command from a snapshot. If
 	// it answers nil, or that way fails, the command runs as it is.
-	Shortcut func(context.Context, *Action) (*Forked, error)
+	Shortcut func(context.Context, *Action) (Forker, error)
+	// Meanwhile is what to do while another brings that snapshot to its pause.
+	Meanwhile func(context.Context)
 
 	// Comparable takes out of an output what differs in every run, for an audit.
 	Comparable func([]byte) []byte

@@ -28,12 +28,12 @@ func (r *Runner) audit(ctx context.Context, c *call) error {
 	source := "its shortcut"
 	if c.record.Status == Cached {
 		source = "the cache"
-	} else if c.forked == nil {
+	} else if c.forker == nil {
 		return nil
 	}
 	taken, plain := c.result, *c.Action
 	plain.Shortcut = nil
-	c.Action, c.forked, c.result, c.audited = &plain, nil, Result{}, true
+	c.Action, c.forker, c.result, c.audited = &plain, nil, Result{}, true
 	if err := r.produce(ctx, c); err != nil {
 		return err
 	}

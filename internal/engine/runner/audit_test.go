@@ -50,8 +50,8 @@ func TestAuditFindsAWrongShortcut(t *testing.T) {
 	f := newFixture(t)
 	f.options.Audit = true
 	a := script("quick", `echo right >"$1"`)
-	a.Shortcut = func(context.Context, *Action) (*Forked, error) {
-		return &Forked{Restore: func(_, output string) (string, error) { return output, nil }}, nil
+	a.Shortcut = func(context.Context, *Action) (Forker, error) {
+		return always(&Forked{Restore: func(_, output string) (string, error) { return output, nil }}), nil
 	}
 	_, err := f.try(func(ctx context.Context, r *Runner) error {
 		r.fork = func(_ context.Context, _ snapshot.Task, work string) (process.Outcome, []byte, error) {

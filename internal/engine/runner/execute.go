@@ -14,6 +14,7 @@ import (
 
 	"github.com/hipbuild/hipbuild/cache"
 	"github.com/hipbuild/hipbuild/internal/engine/sched"
+	"github.com/hipbuild/hipbuild/internal/engine/snapshot"
 	"github.com/hipbuild/hipbuild/internal/sys/files"
 	"github.com/hipbuild/hipbuild/internal/sys/process"
 	"github.com/hipbuild/hipbuild/internal/sys/process/observe"
@@ -31,7 +32,14 @@ func (r *Runner) admit(ctx context.Context, c *call, alone bool) error {
 		r.Log().Info("not run remotely", "action", c.ID(), "error", err)
 		again, c.record.Node = errors.Is(err, process.ErrRetry), ""
 	}
-	return r.inSlot(ctx, c, wish, false)
+	for {
+		err := r.inSlot(ctx, c, wish, false)
+		if starting := new(snapshot.StartingError); errors.As(err, &starting) {
+			r.awaitSnapshot(ctx, c, starting)
+			continue
+		}
+		return err
+	}
 }
 
 func (r *Runner) inSlot(ctx context.Context, c *call, wish sched.Request, remote bool) error {
@@ -58,8 +66,8 @@ func (r *Runner) inSlot(ctx context.Context, c *call, wish sched.Request, remote
 	}
 	defer func() { c.record.Duration = time.Since(c.record.Start) }()
 	if err = r.execute(ctx, c, remote); errors.Is(err, errRefused) {
-		r.Log().Info("a shortcut was refused", "action", c.ID(), "reason", err)
-		c.forked = nil
+		r.Log().Info(refusedMessage, "action", c.ID(), "reason", err)
+		c.forker = nil
 		err = r.execute(ctx, c, remote)
 	}
 	if errors.Is(err, errIncomplete) {
@@ -70,11 +78,11 @@ func (r *Runner) inSlot(ctx context.Context, c *call, wish sched.Request, remote
 		c.unobserved = true
 		err = r.execute(ctx, c, remote)
 	}
-	c.record.Forked = c.forked != nil
+	c.record.Forked = c.forker != nil
 	if c.record.Status = Ran; err != nil {
 		c.record.Status = Failed
 	}
-	if errors.Is(err, cache.ErrMissing) || errors.Is(err, errNotElsewhere) || err != nil && ctx.Err() != nil {
+	if errors.Is(err, cache.ErrMissing) || errors.Is(err, errNotElsewhere) || errors.As(err, new(*snapshot.StartingError)) || err != nil && ctx.Err() != nil {
 		c.record.Status = "" // no fault of the action
 	}
 	return err
@@ -113,7 +121,7 @@ func (r *Runner) execute(ctx context.Context, c *call, remote bool) error {
 			return fmt.Errorf("%s of %s: %w", c.Kind, c.Subject, err)
 		}
 	}
-	if c.forked != nil && consulted.Unrepeatable != "" { // such as __TIME__, which stands still in a snapshot
+	if c.forker != nil && consulted.Unrepeatable != "" { // such as __TIME__, which stands still in a snapshot
 		return fmt.Errorf("%w: %s", errRefused, consulted.Unrepeatable)
 	}
 	if c.ObserveLate && !c.incomplete && !consulted.Complete {
@@ -170,18 +178,9 @@ func (r *Runner) whyNotStore(ctx context.Context, c *call, consulted Consulted, 
 	return ""
 }
 
-func (r *Runner) runCommands(ctx context.Context, c *call, work string, remote bool) error {
+// commandsOf returns a call's commands for a private folder, without their streams.
+func (r *Runner) commandsOf(c *call, work string) (commands []process.Command) {
 	marks := strings.NewReplacer(Work, work, Root, r.options.Root, Build, r.options.BuildDir)
-	var words, stdout, stderr bytes.Buffer
-	streams := map[bool][2]io.Writer{false: {&words, &words}, true: {&stdout, &stderr}}
-	running := ctx
-	if c.EndsAtStderr {
-		var end context.CancelFunc
-		running, end = context.WithCancel(ctx)
-		defer end()
-		streams[true] = [2]io.Writer{&stdout, onWrite(end)}
-	}
-	job := process.Job{Work: work}
 	dir := c.dirFor(work, r.options.Root)
 	// With TMPDIR inside the folder, a tool that is killed leaves nothing behind.
 	changes := append([]string{"TMPDIR=" + Work, "PWD=" + dir}, c.Env...)
@@ -193,10 +192,24 @@ func (r *Runner) runCommands(ctx context.Context, c *call, work string, remote b
 	}
 	env := environment(replaceAll(marks, changes))
 	for _, args := range c.Commands {
-		job.Commands = append(job.Commands, process.Command{
-			Args: replaceAll(marks, args), Dir: dir, Env: env, Observe: c.observation(), RefusesPipes: c.ObserveLate,
-			Stdout: streams[c.Stdout != ""][0], Stderr: streams[c.Stderr != ""][1],
-		})
+		commands = append(commands, process.Command{Args: replaceAll(marks, args), Dir: dir, Env: env, Observe: c.observation(), RefusesPipes: c.ObserveLate})
+	}
+	return commands
+}
+
+func (r *Runner) runCommands(ctx context.Context, c *call, work string, remote bool) error {
+	var words, stdout, stderr bytes.Buffer
+	streams := map[bool][2]io.Writer{false: {&words, &words}, true: {&stdout, &stderr}}
+	running := ctx
+	if c.EndsAtStderr {
+		var end context.CancelFunc
+		running, end = context.WithCancel(ctx)
+		defer end()
+		streams[true] = [2]io.Writer{&stdout, onWrite(end)}
+	}
+	job := process.Job{Work: work, Commands: r.commandsOf(c, work)}
+	for i := range job.Commands {
+		job.Commands[i].Stdout, job.Commands[i].Stderr = streams[c.Stdout != ""][0], streams[c.Stderr != ""][1]
 	}
 	outcome, last, err := r.runJob(running, c, job, remote)
 	if running.Err() != nil && ctx.Err() == nil {
@@ -240,7 +253,7 @@ func (w onWrite) Write(data []byte) (int, error) {
 
 // runJob also returns the position of the last command that ran.
 func (r *Runner) runJob(ctx context.Context, c *call, job process.Job, remote bool) (total process.Outcome, last int, err error) {
-	if c.forked != nil {
+	if c.forker != nil {
 		total, err = r.runForked(ctx, c, job.Commands[0], job.Work, remote)
 		return total, 0, err
 	}

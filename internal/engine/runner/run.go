@@ -18,7 +18,7 @@ type call struct {
 	parts  keyParts
 	known  []Set // the files behind the parts
 	record *Record
-	forked *Forked // nil once it has been refused
+	forker Forker // nil once it has been refused
 	result Result
 	// unrepeatable is why the result was not stored.
 	unrepeatable string
@@ -150,14 +150,11 @@ func (r *Runner) produce(ctx context.Context, c *call) error {
 		return ErrSkipped
 	}
 	r.options.Observer.Queued(c.record)
-	if c.Shortcut != nil && r.snapshots.Enabled() && r.Uses(Snapshots) {
-		// What a shortcut shares with other actions is no part of this one's group.
-		var err error
-		if c.forked, err = c.Shortcut(Outside(ctx), c.Action); err != nil && !errors.Is(err, ErrSkipped) {
-			return err
-		}
+	err := r.findShortcut(ctx, c)
+	if err != nil {
+		return err
 	}
-	err := r.admit(ctx, c, false)
+	err = r.admit(ctx, c, false)
 	if failure := new(Failure); errors.As(err, &failure) && failure.OutOfMemory && ctx.Err() == nil {
 		r.Warn(c.Subject + " was killed, most likely for lack of memory; trying it again alone")
 		err = r.admit(ctx, c, true)

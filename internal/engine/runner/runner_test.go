@@ -184,10 +184,12 @@ func TestFailureIsNotStoredAndKeepGoingBuildsTheRest(t *testing.T) {
 	assert.Equal(t, []string{"flaky"}, f.run(both))
 }
 
+func always(f *Forked) Forker { return func(context.Context) (*Forked, error) { return f, nil } }
+
 func TestRefusedShortcutFallsBackInSilence(t *testing.T) {
 	f := newFixture(t)
 	a := script("plain", `touch "$1"`)
-	a.Shortcut = func(context.Context, *Action) (*Forked, error) { return &Forked{}, nil }
+	a.Shortcut = func(context.Context, *Action) (Forker, error) { return always(&Forked{}), nil }
 	summary, err := f.try(func(ctx context.Context, r *Runner) error {
 		r.fork = func(context.Context, snapshot.Task, string) (process.Outcome, []byte, error) {
 			return process.Outcome{ExitCode: 1}, []byte("refused"), nil

@@ -40,6 +40,7 @@ const (
 	patience = 10 * time.Second
 
 	recordSuffix = ".record"
+	lockSuffix   = ".lock"
 )
 
 // Pool is this user's snapshots on this machine.

@@ -53,12 +53,14 @@ type Fork struct {
 type Task struct {
 	Recipe Recipe
 	Fork   Fork
+	// Yields makes Run fail with a *StartingError where it would wait for another's start of the snapshot.
+	Yields bool
 }
 
 // Run does a task in a private folder, and returns all that the compiler has printed
 // since its start. After an error, the compile is to be run the plain way.
 func (p *Pool) Run(ctx context.Context, t Task, folder string) (process.Outcome, []byte, error) {
-	s, err := p.get(ctx, t.Recipe)
+	s, err := p.get(ctx, t.Recipe, t.Yields)
 	if err != nil {
 		return process.Outcome{}, nil, err
 	}

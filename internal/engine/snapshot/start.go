@@ -103,8 +103,36 @@ func (r Recipe) name(owner int) string {
 	return cache.Sum(files.EncodeFields(fields)).String()[:32]
 }
 
+// StartingError says that another action, of any process, is bringing the snapshot to its pause.
+type StartingError struct{ stem string }
+
+func (*StartingError) Error() string { return "the snapshot is being started" }
+
+// Wait returns the snapshot once it is there, which takes no longer than to parse the same headers.
+// Nobody tries again where one has failed, or all that wait would try in turn.
+func (e *StartingError) Wait(ctx context.Context) (*Snapshot, error) {
+	lock := flock.New(e.stem+lockSuffix, flock.SetFlag(os.O_RDONLY))
+	waiting, cancel := context.WithTimeout(ctx, time.Minute) // the other may have been suspended
+	defer cancel()
+	if _, err := lock.TryRLockContext(waiting, 5*time.Millisecond); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return nil, err
+	}
+	_ = lock.Close()
+	if s := usable(e.stem + recordSuffix); s != nil {
+		return s, s.refusal()
+	}
+	return nil, errors.New("another process tried, and kept none")
+}
+
+// Start brings a snapshot to its pause ahead of need, unless another is at it.
+func (p *Pool) Start(ctx context.Context, r Recipe) {
+	if s, err := p.get(ctx, r, true); err == nil && s.passing {
+		s.end()
+	}
+}
+
 // get returns a compiler paused by this recipe, for which all that it read or looked for is unchanged.
-func (p *Pool) get(ctx context.Context, r Recipe) (*Snapshot, error) {
+func (p *Pool) get(ctx context.Context, r Recipe, yields bool) (*Snapshot, error) {
 	if err := p.makeFolder(); err != nil {
 		return nil, err
 	}
@@ -112,20 +140,18 @@ func (p *Pool) get(ctx context.Context, r Recipe) (*Snapshot, error) {
 	if s := usable(stem + recordSuffix); s != nil {
 		return s, s.refusal()
 	}
-	// To wait for another process takes no longer than to parse the same headers here.
-	lock := flock.New(stem + ".lock")
-	waiting, cancel := context.WithTimeout(ctx, time.Minute) // it may have been suspended
-	defer cancel()
-	first, _ := lock.TryLock()
-	if _, err := lock.TryLockContext(waiting, 5*time.Millisecond); err != nil {
+	lock := flock.New(stem + lockSuffix)
+	if first, err := lock.TryLock(); err != nil {
 		return nil, err
+	} else if !first && yields {
+		return nil, &StartingError{stem}
+	} else if !first {
+		return (&StartingError{stem}).Wait(ctx)
 	}
 	defer lock.Close()
 	defer os.Remove(lock.Path())
 	if s := usable(stem + recordSuffix); s != nil {
 		return s, s.refusal()
-	} else if !first {
-		return nil, errors.New("another process tried, and kept none") // else all that wait would try in turn
 	}
 	if old := load(stem + recordSuffix); old != nil {
 		old.stop()
