@@ -1,10 +1,13 @@
 package integration
 
 import (
+	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -117,7 +120,7 @@ func TestNVIDIASnapshotsChangeNoByteAndNoWarning(t *testing.T) {
 			t.Parallel()
 			p := testenv.New(t, strings.Replace(nvidiaStatefulSources, "KEYS", keys, 1), testenv.CUDA(major))
 			report := p.Build()
-			assert.Len(t, forked(report), 2*4, "cudafe++ and cicc of each source")
+			assert.Len(t, forked(report), 4*4, "cudafe++, cicc and the two runs of the preprocessor, for each source")
 			assert.Contains(t, report.Stderr, `"unused" was declared but never referenced`)
 			assert.Equal(t, "11 main.hip:9 4 # 1 \"a\" 1\n\n# 2 \"b\" 2\n", p.MustExec(nvidiaOutput(p, "bin/app")).Stdout)
 			assertSameWithoutSnapshots(t, p, report)
@@ -130,6 +133,59 @@ func TestNVIDIASnapshotsChangeNoByteAndNoWarning(t *testing.T) {
 			assert.Contains(t, p.MustExec(nvidiaOutput(p, "bin/app")).Stdout, "shadowed")
 		})
 	}
+}
+
+// A fork reads the source as a header, which must not show.
+func TestNVIDIAPreprocessorForksOnlyWhereTheTextIsTheSame(t *testing.T) {
+	t.Parallel()
+	p := testenv.New(t, `
+-- lib/common.h --
+#pragma once
+#include <moving.h>
+#include "beside.h"
+-- lib/beside.h --
+const char *beside = __FILE__;
+-- v1/include/moving.h --
+int first;
+-- v2/include/moving.h --
+int second;
+-- once.h --
+#pragma once
+#include <lib/common.h>
+int once;
+-- copy.h --
+#pragma once
+#include <lib/common.h>
+int once;
+-- a.cu --
+#include <lib/common.h>
+-- b.cu --
+#include <lib/common.h>
+int level = __INCLUDE_LEVEL__;
+-- c.cu --
+#include <lib/common.h>
+#pragma once
+-- d.cu --
+#include "once.h"
+#include "copy.h"
+`, testenv.CUDA(12))
+	now := time.Now().Add(-time.Minute)
+	for _, name := range []string{"once.h", "copy.h"} {
+		require.NoError(t, os.Chtimes(p.Path(name), now, now))
+	}
+	// GCC opens a system header by its real path if that is the shorter.
+	require.NoError(t, os.Symlink("v1", p.Path("current-version")))
+	compile := func(source string) (words string) { // the audit compares each fork's text with a plain run's
+		return p.MustRun("launch", "--audit", testenv.CUDATool(t, 12, "nvcc"), "-arch=sm_80", "-I", p.Dir, "-isystem", p.Path("current-version/include"), "-c", source, "-o", "out.o").Stderr
+	}
+	compile("a.cu")
+	assert.Contains(t, p.Read("out.o"), "first")
+	assert.Contains(t, p.MustRun("snapshots", "list").Stdout, "the preprocessor for sm_80, in ., after #include <lib/common.h>")
+	assert.Empty(t, compile("b.cu")+compile("d.cu"))
+	assert.Contains(t, compile("c.cu"), "#pragma once in main file")
+	require.NoError(t, errors.Join(os.Remove(p.Path("current-version")), os.Symlink("v2", p.Path("current-version"))))
+	compile("a.cu")
+	assert.Contains(t, p.Read("out.o"), "second")
 }
 
 func TestNVIDIASharedHeadersKeepTheirPragmasAndAssembledFiles(t *testing.T) {

@@ -5,12 +5,10 @@ import (
 	"crypto/md5"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/compiler/includes"
@@ -29,9 +27,6 @@ const (
 	// smallestMain holds nearly every source, so that they share one snapshot.
 	smallestMain = 256 << 10
 )
-
-// placeDependent are the macros whose value would show that a header was read as a forced one.
-var placeDependent = []string{"__BASE_FILE__", "__INCLUDE_LEVEL__"}
 
 // forked is a front end that runs from a snapshot.
 type forked struct {
@@ -61,7 +56,7 @@ func fork(command []string, p *preamble.Preamble, abs func(string) string, varyi
 		own[filepath.Base(paths[i])], args = []byte(step.Text), append(args, "-include", names[i])
 	}
 	own["steps.hmap"] = headerMap(names, paths)
-	text := f.mainText(defines)
+	text := p.Continuation(defines, "__LINE__ != 2") // else clang has already counted the blank file's lines
 	size := smallestMain
 	for size < len(text) {
 		size *= 2
@@ -70,17 +65,9 @@ func fork(command []string, p *preamble.Preamble, abs func(string) string, varyi
 	f.task = snapshot.Task{
 		Recipe: snapshot.Recipe{
 			Args:  append(args, "-include", snapshot.Folder+snapshot.Marker, "-cuid="+unitIDStandIn, f.standIn),
-			Files: own, Main: main, MainSize: size, Forbidden: placeDependent,
+			Files: own, Main: main, MainSize: size, Forbidden: preamble.PlaceDependent(),
 		},
-		Fork: snapshot.Fork{Stdout: irName, Main: append(bytes.Repeat([]byte(" "), size-len(text)), text...), Overlays: map[string][]byte{}, Forbidden: slices.Clone(varying)},
-	}
-	for _, header := range p.Open[1:] {
-		if header.Rest != nil {
-			f.task.Fork.Overlays[abs(header.Path)] = header.Rest
-		}
-		if header.Guard != "" {
-			f.task.Fork.Forbidden = append(f.task.Fork.Forbidden, header.Guard)
-		}
+		Fork: snapshot.Fork{Stdout: irName, Main: append(bytes.Repeat([]byte(" "), size-len(text)), text...), Overlays: p.Overlays(abs), Forbidden: append(p.Guards(), varying...)},
 	}
 	return f, nil
 }
@@ -101,15 +88,9 @@ func withoutMacros(command, names []string) (rest []string, defines string) {
 var lineDirective = lazyregexp.New(`(?m)^[ \t]*#[ \t]*(line\b|[0-9])`)
 
 func (f *forked) objection(command, varying []string) error {
-	words := []byte(strings.Join(command, " "))
-	for _, step := range f.Steps {
-		words = append(append(words, '\n'), step.Text...)
-	}
 	switch {
 	case len(unitHash(f.unitID)) != fullHashLength || f.unitID == "":
 		return errors.New("its -cuid has a short hash")
-	case strings.ContainsFunc(f.source, unicode.IsControl) || strings.Contains(f.source, "??"):
-		return errors.New("#line cannot spell its name")
 	case slices.Contains(command, "-include-pch"):
 		return errors.New("it has a precompiled header")
 	case (f.DefinesInSource() || varying != nil) && anyHasPrefix(command, "-Wunused-macros", "-Werror=unused-macros", "-Weverything"):
@@ -117,37 +98,7 @@ func (f *forked) objection(command, varying []string) error {
 	case anyHasPrefix(command, "-debug-info-kind=") && lineDirective.Match(f.Open[0].Text):
 		return errors.New("it has debug information and #line")
 	}
-	for _, word := range slices.Concat(placeDependent, varying) {
-		if snapshot.Mentions(words, word) {
-			return errors.New("a flag or a shared directive mentions " + word)
-		}
-	}
-	for _, header := range f.Open {
-		if header.Guard != "" && snapshot.Mentions(words, header.Guard) {
-			return errors.New("a flag or a shared directive mentions " + header.Guard)
-		}
-	}
-	return nil
-}
-
-// mainText starts with what the compiler is to check of our assumptions. If one is wrong, the fork fails.
-func (f *forked) mainText(defines string) []byte {
-	wrong := []string{"__LINE__ != 2"} // then clang has already counted the blank file's lines
-	for _, header := range f.Open {
-		if header.Guard != "" {
-			wrong = append(wrong, "defined "+header.Guard)
-		}
-		for _, guard := range header.Defined {
-			wrong = append(wrong, "!defined "+guard)
-		}
-	}
-	name := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(f.source)
-	text := fmt.Appendf(nil, "\n#if %s\n#error\n#endif\n%s#line 1 \"%s\"\n", strings.Join(wrong, " || "), defines, name)
-	rest, marked := bytes.CutPrefix(f.Open[0].Rest, []byte(includes.ByteOrderMark))
-	if marked {
-		text = append(text, "   "...) // columns count its bytes
-	}
-	return append(text, rest...)
+	return f.Objection(command, varying...)
 }
 
 // restore makes the fork's files and words those of the plain command.
@@ -163,26 +114,8 @@ func (f *forked) restore(work, output string) (string, error) {
 }
 
 func (f *forked) restoreDepfile(text []byte) ([]byte, error) {
-	read, err := includes.ParseDepfile(text)
-	read = slices.DeleteFunc(read, func(path string) bool {
-		return strings.HasPrefix(path, snapshot.Folder) || strings.HasPrefix(filepath.Base(path), snapshot.OwnPrefix)
-	})
-	for _, header := range f.Open[1:] {
-		if !slices.Contains(read, includes.Join(includes.DirOf(header.Path), filepath.Base(header.Path))) {
-			return nil, errors.New("the compiler did not read " + header.Path)
-		}
-		if header.Guard != "" && f.anyUndefines(append(read, f.source), header.Guard) {
-			return nil, errors.New(header.Path + " may be read again, and must then be whole")
-		}
-	}
-	return includes.FormatDepfile("out", append([]string{f.source}, read...), false), err
-}
-
-func (f *forked) anyUndefines(paths []string, macro string) bool {
-	return slices.ContainsFunc(paths, func(path string) bool {
-		text, err := os.ReadFile(f.abs(path))
-		return err != nil || snapshot.Mentions(text, macro) && slices.Contains(includes.Lines(text), includes.Line{Directive: "undef", Text: macro})
-	})
+	read, err := f.FilesRead(text, f.abs)
+	return includes.FormatDepfile("out", read, false), err
 }
 
 var forcedStep = lazyregexp.New(`(?m)^In file included from <built-in>:\d+:\nIn file included from .*` + stepPrefix + `(\d+):(\d+):$`)

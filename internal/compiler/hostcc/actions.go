@@ -17,7 +17,8 @@ import (
 	"github.com/hipbuild/hipbuild/internal/sys/process"
 )
 
-const depfileName = "host.d"
+// DepfileName is in the private folder of each action.
+const DepfileName = "host.d"
 
 // HideWork must come last, since the private folder may lie inside the build's and the last map wins.
 const HideWork = "-ffile-prefix-map=" + runner.Work + "=."
@@ -54,10 +55,10 @@ func (h *Host) Compile(ctx context.Context, label runner.Label, command []string
 		detail = process.WithoutHeaders // the depfile and the tracker know those, and they are nine calls in ten
 	}
 	a := h.action(label, command, c, detail)
-	a.Commands = [][]string{slices.Concat(command, []string{HideWork, "-MD", "-MF", runner.Work + "/" + depfileName})}
+	a.Commands = [][]string{slices.Concat(command, []string{HideWork, "-MD", "-MF", runner.Work + "/" + DepfileName})}
 	a.Tools = c.CompileTools
 	a.Discover = func(work string) (runner.Consulted, error) {
-		return h.Consulted(work, depfileName, command, c)
+		return h.Consulted(work, DepfileName, command, c)
 	}
 	return a, nil
 }
@@ -73,7 +74,7 @@ func (h *Host) Fingerprint(ctx context.Context, command []string) string {
 
 // ExpectNoDepfile is the Before of a Compile action whose source is preprocessed already.
 func ExpectNoDepfile(work string) error {
-	return os.WriteFile(filepath.Join(work, depfileName), includes.FormatDepfile("out", nil, false), 0o666)
+	return os.WriteFile(filepath.Join(work, DepfileName), includes.FormatDepfile("out", nil, false), 0o666)
 }
 
 // KeepSideFiles moves the output of an uncached action to a lasting folder while
@@ -148,10 +149,10 @@ func (h *Host) Link(ctx context.Context, label runner.Label, command []string) (
 	a.Tools = c.LinkTools
 	a.Commands = [][]string{slices.Clone(command)}
 	if c.LinkerDepfile {
-		a.Commands[0] = append(a.Commands[0], "-Xlinker", "--dependency-file="+runner.Work+"/"+depfileName)
+		a.Commands[0] = append(a.Commands[0], "-Xlinker", "--dependency-file="+runner.Work+"/"+DepfileName)
 	}
 	a.Discover = func(work string) (runner.Consulted, error) {
-		consulted := linkinputs.Listed(h.r, filepath.Join(work, depfileName))
+		consulted := linkinputs.Listed(h.r, filepath.Join(work, DepfileName))
 		consulted.Unrepeatable = c.Unobservable
 		return consulted, nil
 	}

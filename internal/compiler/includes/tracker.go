@@ -133,14 +133,23 @@ func (t *Tracker) sharedSet(s search, system []file) runner.SetID {
 }
 
 // withAliases counts a searched path as read if it leads to a file that was. GCC
-// lists a header by its real path, and a link to it may come to lead elsewhere.
+// lists a header by its real path, and a link on the way to it may come to lead elsewhere.
 func (t *Tracker) withAliases(set runner.Set, read []file) runner.Set {
 	view, inodes := t.runner.Files(), map[uint64]bool{}
 	for _, f := range read {
 		inodes[view.Inode(t.runner.Abs(f.path))] = f.path != commandLine
 	}
 	for _, path := range set.Searched {
-		if abs := t.runner.Abs(path); view.Exists(abs) && inodes[view.Inode(abs)] && view.Link(abs) != "" {
+		if abs := t.runner.Abs(path); !view.Exists(abs) || !inodes[view.Inode(abs)] {
+			continue
+		}
+		linked := false
+		for way := path; strings.Trim(way, "./") != ""; way = DirOf(way) {
+			if view.Link(t.runner.Abs(way)) != "" {
+				set.Links, linked = append(set.Links, way), true
+			}
+		}
+		if linked {
 			set.Opened = append(set.Opened, path)
 		}
 	}

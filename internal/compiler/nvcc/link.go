@@ -11,6 +11,7 @@ import (
 	"github.com/hipbuild/hipbuild/internal/compiler/driver"
 	"github.com/hipbuild/hipbuild/internal/compiler/hostcc"
 	"github.com/hipbuild/hipbuild/internal/compiler/linkinputs"
+	"github.com/hipbuild/hipbuild/internal/compiler/preamble"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
 	"github.com/hipbuild/hipbuild/planner"
 )
@@ -213,7 +214,7 @@ func objectArgs(inputs []runner.Input) (args []string, before func(work string) 
 	return []string{"@" + runner.Work + "/" + list}, func(work string) error {
 		var text strings.Builder
 		for _, input := range inputs {
-			fmt.Fprintf(&text, "\"%s\"\n", quoteInMarker(work+"/"+input.Name))
+			fmt.Fprintf(&text, "\"%s\"\n", preamble.Quote(work+"/"+input.Name))
 		}
 		return os.WriteFile(filepath.Join(work, list), []byte(text.String()), 0o666)
 	}

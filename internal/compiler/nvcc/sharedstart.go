@@ -4,23 +4,25 @@ import (
 	"bytes"
 	"encoding/json"
 	"path/filepath"
+	"slices"
 	"strconv"
 
+	"github.com/hipbuild/hipbuild/internal/compiler/includes"
 	"github.com/hipbuild/hipbuild/internal/compiler/preamble"
 	"github.com/hipbuild/hipbuild/internal/engine/snapshot"
 )
 
 // Two sources with the same leading headers preprocess to the same text but for the line markers
 // that lead through their own files. Those mark no token, so they are left out of every text.
+// What stays has one form, so that a fork of the preprocessor gives the same text as a plain run.
 
 // boundariesName is the output of preprocessing that lists the places where a snapshot may pause.
 const boundariesName = "boundaries"
 
-// boundary is where the text comes back to a file from a header that it included.
+// boundary is where the text comes back from a header to a file of the project.
 type boundary struct {
 	Offset int
-	File   string // its last element
-	Line   int
+	Header string // the last element of its path
 }
 
 // firstLineWidth lets the first marker hold a slot in place of the source's name, and move no offset.
@@ -33,22 +35,28 @@ func withoutIdleMarkers(text []byte) (out []byte, boundaries []boundary) {
 	source, _, _ := parseMarker(first)
 	out = make([]byte, 0, len(text)+firstLineWidth+len(first)+1)
 	out = append(append(append(out, first...), bytes.Repeat([]byte(" "), max(0, firstLineWidth-len(first)))...), '\n')
-	var pending, file []byte // a marker and the blank lines after it
+	var file, style []byte // of the last marker
 	at, literalEnd, leading := 0, 0, true
+	pending := -1 // the line that the last marker and the blank lines after it lead to
 	for line := range bytes.Lines(text) {
 		name, number, flags := parseMarker(line)
 		switch {
 		case name != nil && at >= literalEnd:
-			returns := bytes.HasPrefix(flags, []byte(" 2")) && boundaries != nil && !bytes.Contains(flags, []byte("3"))
-			if file = name; leading && (returns || boundaries == nil && bytes.Equal(name, source)) {
-				boundaries = append(boundaries, boundary{len(out), filepath.Base(string(name)), number})
+			if leading && boundaries == nil && bytes.Equal(name, source) {
+				boundaries = append(boundaries, boundary{Offset: len(out)})
+			} else if leading && boundaries != nil && bytes.HasPrefix(flags, []byte(" 2")) && !bytes.Contains(flags, []byte("3")) &&
+				!bytes.Equal(file, source) && !bytes.Contains(file, []byte(snapshot.OwnPrefix)) {
+				boundaries = append(boundaries, boundary{len(out), filepath.Base(string(file))})
 			}
-			pending = append(pending[:0], line[:len(line)-len(flags)]...)
-			pending = append(pending, bytes.TrimPrefix(bytes.TrimPrefix(flags, []byte(" 1")), []byte(" 2"))...)
-		case len(pending) > 0 && len(bytes.TrimSpace(line)) == 0:
-			pending = append(pending, line...)
+			file, pending, style = name, number, bytes.TrimPrefix(bytes.TrimPrefix(flags, []byte(" 1")), []byte(" 2"))
+		case pending >= 0 && len(bytes.TrimSpace(line)) == 0:
+			pending++
 		default:
-			out, pending = append(append(out, pending...), line...), pending[:0]
+			if pending >= 0 {
+				out = append(strconv.AppendInt(append(out, "# "...), int64(pending), 10), ` "`...)
+				out = append(append(append(out, file...), '"'), style...)
+			}
+			out, pending = append(out, line...), -1
 			leading = leading && !bytes.Equal(file, source)
 			literalEnd = max(literalEnd, rawLiteralsEnd(text, at, at+len(line)))
 		}
@@ -91,9 +99,10 @@ func sharedLength(encoded []byte, p *preamble.Preamble) (length int) {
 	}
 	length = boundaries[0].Offset
 	for _, step := range p.Steps {
-		for _, b := range boundaries {
-			if b.File == filepath.Base(step.File) && step.Lines[0] < b.Line && b.Line <= step.Lines[len(step.Lines)-1]+1 {
-				length = max(length, b.Offset)
+		for _, directive := range includes.Lines([]byte(step.Text)) {
+			header, _ := includes.ParseHeader(directive.Text)
+			if at := slices.IndexFunc(boundaries, func(b boundary) bool { return b.Header == filepath.Base(header.Name) }); at >= 0 && directive.Directive == "include" {
+				length = max(length, boundaries[at].Offset)
 			}
 		}
 	}

@@ -18,12 +18,12 @@ func TestSourcesThatReachAHeaderDifferentlyShareItsText(t *testing.T) {
 		length := sharedLength(encoded, &preamble.Preamble{Steps: []preamble.Step{step}})
 		return string(out[firstLineWidth+1 : length]), string(out[length:])
 	}
-	direct, rest := shared("# 0 \"a.cu\"\n"+runtime+"# 1 \"a.cu\"\n"+common+"# 2 \"a.cu\" 2\nint a;\n", preamble.Step{File: "a.cu", Lines: []int{1}})
-	assert.Equal(t, "# 1 \"/rt.h\" 3\nint rt;\n# 1 \"common.h\"\n\nint common;\n", direct)
+	direct, rest := shared("# 0 \"a.cu\"\n"+runtime+"# 1 \"a.cu\"\n"+common+"# 2 \"a.cu\" 2\nint a;\n", preamble.Step{Text: "#include \"common.h\"\n"})
+	assert.Equal(t, "# 1 \"/rt.h\" 3\nint rt;\n# 2 \"common.h\"\nint common;\n", direct)
 	assert.Equal(t, "# 2 \"a.cu\"\nint a;\n", rest)
 
 	throughOwn, rest := shared("# 0 \"b.cu\"\n"+runtime+"# 1 \"b.cu\"\n\n\n# 1 \"b.h\" 1\n   \n"+common+"# 3 \"b.h\" 2\n# 1 \"/map\" 1 3\nint map;\n",
-		preamble.Step{File: "./b.h", Lines: []int{2}})
+		preamble.Step{Text: "#include <common.h>\n"})
 	assert.Equal(t, direct, throughOwn)
 	assert.Equal(t, "# 1 \"/map\" 3\nint map;\n", rest)
 }

@@ -16,7 +16,7 @@ import (
 
 // Forked runs an action's one command from a snapshot of the compiler.
 type Forked struct {
-	// Task gets its folder, environment and identity from the action.
+	// Task gets its folder, identity and most of its environment from the action.
 	snapshot.Task
 	// Restore makes the files in the private folder, and the words, those of the plain command.
 	Restore func(work, output string) (string, error)
@@ -113,7 +113,7 @@ func lastingEnvironment(env, own []string) []string {
 
 func (f *Forked) taskFor(plain process.Command, ownVariables []string, work, identity string) snapshot.Task {
 	task := f.Task
-	task.Recipe.Dir, task.Recipe.Env, task.Recipe.Identity = plain.Dir, lastingEnvironment(plain.Env, ownVariables), identity
+	task.Recipe.Dir, task.Recipe.Env, task.Recipe.Identity = plain.Dir, append(lastingEnvironment(plain.Env, ownVariables), f.Recipe.Env...), identity
 	if plain.Dir == work && task.Recipe.Stream != "" {
 		task.Recipe.Dir = ""
 	}

@@ -26,7 +26,7 @@ func (r *Runner) SelfTest(ctx context.Context, a Action, fork func(dir string) (
 	const verdict = "verdict"
 	test := a
 	a.Kind, a.Step = Precompile, strings.TrimSpace("self-test "+a.Step)
-	a.Tools, a.Salt, a.Commands = a.Commands[0][:1], a.Commands[0], nil
+	a.Tools, a.Salt, a.Commands = append(a.Commands[0][:1:1], a.Tools...), a.Commands[0], nil
 	a.Outputs, a.Local, a.Weight = []string{verdict}, true, Urgent
 	var trouble string
 	a.Func = func(ctx context.Context, work string) error {

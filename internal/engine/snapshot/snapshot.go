@@ -42,6 +42,7 @@ type Snapshot struct {
 type Fork struct {
 	Stdout string // the name of a file in its private folder, or "" for its words
 	Main   []byte // the main file's text, as long as the one in the recipe
+	Marker []byte // the text of the file at which the compiler has paused
 	// Overlays are texts that the fork reads in place of these files, which the snapshot must not have read.
 	Overlays map[string][]byte
 	Slots    []string // the value of each
@@ -74,9 +75,9 @@ func (p *Pool) Run(ctx context.Context, t Task, folder string) (process.Outcome,
 }
 
 func (s *Snapshot) fork(ctx context.Context, f Fork, private string) (o process.Outcome, output []byte, err error) {
-	texts := map[string][]byte{"main": f.Main, "empty": nil}
-	if f.Main == nil {
-		clear(texts)
+	texts := map[string][]byte{"marker": f.Marker}
+	if f.Main != nil {
+		texts["main"] = f.Main
 	}
 	for _, value := range f.Slots {
 		if len(value) >= SlotSize {

@@ -37,7 +37,7 @@ const (
 	Folder = "/proc/self/fd/5/"
 	// OwnPrefix starts the names that the compiler finds among Recipe.Files, in whichever folder it looks.
 	OwnPrefix = "hipbuild-snapshot-"
-	// Marker is the file at whose opening the compiler pauses. Forks find it empty.
+	// Marker is the file at whose opening the compiler pauses.
 	Marker = OwnPrefix + "pause"
 	// MainPrefix starts the name of the file that each fork gets a new text for.
 	MainPrefix = OwnPrefix + "main"
@@ -67,13 +67,15 @@ type Recipe struct {
 	Dir   string // "" is for Folder
 	Env   []string
 	Files map[string][]byte
-	// A compiler that maps its main file pauses at Marker. Main is the file's name, and it is MainSize blanks until then.
+	// A compiler pauses at Marker. Main may name a file that it maps, which is MainSize blanks until then.
 	Main     string
 	MainSize int
 	// One that reads its main file through stdio pauses at the end of Stream, the path in Args of one of Files. Its
 	// result must follow from Files and Args alone, as nothing else that it reads is observed.
-	Stream  string
-	Library []byte
+	Stream string
+	// KeepsStdout has each fork's standard output start with what was written there before the pause.
+	KeepsStdout bool
+	Library     []byte
 	// Identity stands for the compiler's program and for what in Env can steer it.
 	Identity    string
 	Description string
@@ -98,7 +100,7 @@ func (r Recipe) name(owner int) string {
 		r.Dir, r.Identity, os.Getenv("LD_PRELOAD"), string(r.Library),
 	}, r.Args...)
 	for _, name := range slices.Sorted(maps.Keys(r.Files)) {
-		fields = append(fields, name, string(r.Files[name]))
+		fields = append(fields, name, cache.Sum(r.Files[name]).String())
 	}
 	return cache.Sum(files.EncodeFields(fields)).String()[:32]
 }
@@ -188,9 +190,11 @@ func (p *Pool) start(ctx context.Context, s *Snapshot, r Recipe) error {
 	}
 	defer os.RemoveAll(folder)
 	since := files.MomentOf(folder)
-	own, variables := map[string][]byte{Marker: nil, r.Main: bytes.Repeat([]byte(" "), r.MainSize)}, []string(nil)
+	own, variables := map[string][]byte{Marker: nil}, []string(nil)
+	if r.Main != "" {
+		own[r.Main] = bytes.Repeat([]byte(" "), r.MainSize)
+	}
 	if r.Stream != "" {
-		clear(own)
 		variables = []string{"HIPBUILD_PAUSED_STREAM=" + r.Stream, fmt.Sprint("HIPBUILD_PAUSED_SLOT_SIZE=", SlotSize)}
 	}
 	maps.Copy(own, r.Files)
@@ -204,6 +208,14 @@ func (p *Pool) start(ctx context.Context, s *Snapshot, r Recipe) error {
 		return err
 	}
 	defer words.Close()
+	stdout := words
+	if r.KeepsStdout {
+		if stdout, err = inMemory(nil); err != nil {
+			return err
+		}
+		defer stdout.Close()
+		variables = append(variables, "HIPBUILD_PAUSED_STDOUT=1")
+	}
 	journal, journalEnd, err := os.Pipe()
 	if err != nil {
 		return err
@@ -214,7 +226,7 @@ func (p *Pool) start(ctx context.Context, s *Snapshot, r Recipe) error {
 	library, libraryErr := inMemory(r.Library) // the folder may forbid executing
 
 	cmd := exec.Command(r.Args[0], r.Args[1:]...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = cmp.Or(r.Dir, folder), words, words
+	cmd.Dir, cmd.Stdout, cmd.Stderr = cmp.Or(r.Dir, folder), stdout, words
 	cmd.ExtraFiles = []*os.File{listener, journalEnd, opened, library}
 	cmd.Env = append(slices.Concat(r.Env, variables), "TMPDIR="+Folder, "LD_PRELOAD="+libraryPath+" "+os.Getenv("LD_PRELOAD"), "HIPBUILD_PAUSED_SOCKET="+s.socketPath(),
 		fmt.Sprint("HIPBUILD_PAUSED_IDLE=", int64(p.idle.Seconds())), fmt.Sprint("HIPBUILD_PAUSED_OWNER=", p.owner))
@@ -241,6 +253,9 @@ func (p *Pool) start(ctx context.Context, s *Snapshot, r Recipe) error {
 	var total, shared int64
 	_, _ = fmt.Sscan(string(statm), &total, &pages, &shared)
 	s.Memory = (pages - shared) * int64(os.Getpagesize())
+	if kept, err := stdout.Stat(); err == nil {
+		s.Memory += kept.Size()
+	}
 	if r.Stream != "" {
 		return nil
 	}

@@ -15,6 +15,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -31,7 +32,7 @@ enum { SENT_DIR, SENT_FOLDER, SENT_STDOUT, SENT_STDERR, SENT_COUNT };
 #define MAX_SLOT_COPIES 256
 
 static FILE *journal; // until the pause
-static int requester = -1;
+static int requester = -1, early_stdout = -1;
 static int has_overlays;
 static const char *stream_path;
 static char *slot_copies[MAX_SLOT_COPIES];
@@ -63,14 +64,22 @@ static void report_exit(int status, void *unused) {
   dprintf(requester, "%d %ld %ld\n", status, usage.ru_maxrss, microseconds);
 }
 
-// The compiler has mapped a blank main file, and has not begun to read it.
+static int repeat_stdout(void) {
+  off_t at = 0;
+  ssize_t length = 0;
+  while (early_stdout >= 0 && (length = sendfile(1, early_stdout, &at, 1 << 30)) > 0) {}
+  return !length;
+}
+
+// The compiler may have mapped a blank main file, which it has not begun to read.
 static int replace_main_file(void) {
+  int text = syscall(SYS_openat, FOLDER, "main", O_RDONLY);
+  if (text < 0) return errno == ENOENT;
   char line[8192];
   unsigned long from = 0, to = 0;
   FILE *maps = fopen("/proc/self/maps", "r");
   while (maps && fgets(line, sizeof line, maps) && !(strstr(line, "/" OWN_PREFIX "main") && sscanf(line, "%lx-%lx", &from, &to) == 2)) {}
   if (maps) fclose(maps);
-  int text = syscall(SYS_openat, FOLDER, "main", O_RDONLY);
   return from && mmap((void *)from, to - from, PROT_READ, MAP_PRIVATE | MAP_FIXED, text, 0) != MAP_FAILED && !close(text);
 }
 
@@ -132,7 +141,7 @@ static void resume(int connection) {
   if (fchdir(sent[SENT_DIR]) || dup2(sent[SENT_FOLDER], FOLDER) < 0 || dup2(sent[SENT_STDOUT], 1) < 0 || dup2(sent[SENT_STDERR], 2) < 0) _exit(1);
   for (int i = 0; i < SENT_COUNT; i++) close(sent[i]);
   has_overlays = overlays;
-  if (!(stream_path ? fill_slots(setting("HIPBUILD_PAUSED_SLOT_SIZE")) : replace_main_file())) _exit(1);
+  if (!(stream_path ? fill_slots(setting("HIPBUILD_PAUSED_SLOT_SIZE")) : replace_main_file()) || !repeat_stdout()) _exit(1);
   on_exit(report_exit, NULL);
 }
 
@@ -141,6 +150,7 @@ static void serve(void) {
   const char *socket_path = getenv("HIPBUILD_PAUSED_SOCKET");
   long idle_limit = setting("HIPBUILD_PAUSED_IDLE"), owner = setting("HIPBUILD_PAUSED_OWNER");
   struct stat bound, now;
+  if (setting("HIPBUILD_PAUSED_STDOUT") && (early_stdout = dup(1)) < 0) _exit(1);
   int nowhere = syscall(SYS_openat, AT_FDCWD, "/dev/null", O_RDWR);
   if (!socket_path || plain_stat(socket_path, &bound) || chdir("/") || dup2(nowhere, 1) < 0 || dup2(nowhere, 2) < 0) _exit(1);
   close(nowhere);
@@ -202,7 +212,7 @@ static int observed_open(const char *path, int flags, va_list rest) {
   path = redirect(path, buffer, sizeof buffer);
   if (journal && !strcmp(path, IN_FOLDER MARKER)) {
     serve();
-    return syscall(SYS_openat, FOLDER, "empty", O_RDONLY);
+    return syscall(SYS_openat, FOLDER, "marker", O_RDONLY);
   }
   int mode = (flags & O_CREAT) || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(rest, int) : 0;
   if (stream_path) return syscall(SYS_openat, AT_FDCWD, path, flags, mode);
@@ -239,6 +249,15 @@ static FILE *open_stream(const char *path, const char *mode) {
 }
 FILE *fopen(const char *path, const char *mode) { return open_stream(path, mode); }
 FILE *fopen64(const char *path, const char *mode) { return open_stream(path, mode); }
+
+// GCC opens a system header by its real path where that is shorter, so the links on the way would go unseen.
+char *realpath(const char *path, char *resolved) {
+  struct stat st;
+  if (journal && path) observed_stat(path, &st);
+  return ((char *(*)(const char *, char *))dlsym(RTLD_NEXT, "realpath"))(path, resolved);
+}
+char *__realpath_chk(const char *path, char *resolved, size_t size) { return realpath(path, resolved); }
+char *canonicalize_file_name(const char *path) { return realpath(path, NULL); }
 
 // Which of these names a compiler calls depends on the C library that it was built against.
 #define OPEN(name)                              \
