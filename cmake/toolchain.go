@@ -72,6 +72,7 @@ func (t Toolchain) Write(dir string) (string, error) {
 	}
 	if t.Vendor == gpu.NVIDIA {
 		tree["nvidia/bin/nvcc"] = t.launchScript(t.Compiler)
+		tree["nvidia/bin/hipconfig"] = fmt.Appendf(nil, hipconfigScript, ui.Quote([]string{t.HIPVersion}))
 	} else if t.hipcc() != "" {
 		tree["amd/bin/hipcc"] = t.launchScript(t.hipcc())
 	}
@@ -119,6 +120,17 @@ func (t Toolchain) render(headers string) ([]byte, error) {
 	out.WriteString("include(\"${CMAKE_CURRENT_LIST_DIR}/hipbuild-setup.cmake\")\n")
 	return out.Bytes(), nil
 }
+
+// hipconfigScript answers what FindHIP asks in every build. The real one goes by the environment, and prefers AMD.
+const hipconfigScript = `#!/bin/sh
+case $1 in
+--platform) echo nvidia ;;
+--compiler) echo nvcc ;;
+--runtime) echo cuda ;;
+--version) echo %s ;;
+*) HIP_PLATFORM=nvidia exec hipconfig "$@" ;;
+esac
+`
 
 // launchScript runs a compiler through hipbuild, for tools that take a compiler and no launcher.
 func (t Toolchain) launchScript(compiler string) []byte {

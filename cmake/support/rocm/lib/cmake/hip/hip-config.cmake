@@ -1,15 +1,24 @@
 # find_package(hip): the system's own package where it serves, and otherwise the same targets.
 set_property(GLOBAL PROPERTY HIPBUILD_HAS_HIP ON)
-set(_hipbuild_folders lib lib64)
-if(_HIPBUILD_HIP_VERSION VERSION_GREATER_EQUAL 6) # Debian's earlier one turns off device function calls
-  list(APPEND _hipbuild_folders "lib/${CMAKE_LIBRARY_ARCHITECTURE}")
-endif()
 set(_hipbuild_package "")
-foreach(_hipbuild_name IN LISTS _hipbuild_folders)
+foreach(_hipbuild_name lib lib64 "lib/${CMAKE_LIBRARY_ARCHITECTURE}")
   if(NOT _hipbuild_package AND EXISTS "${_HIPBUILD_ROCM}/${_hipbuild_name}/cmake/hip/hip-config.cmake")
     set(_hipbuild_package "${_HIPBUILD_ROCM}/${_hipbuild_name}/cmake/hip/hip-config.cmake")
   endif()
 endforeach()
+if(_HIPBUILD_HIP_VERSION VERSION_LESS 6 AND NOT (CMAKE_CXX_COMPILER_LOADED AND _HIPBUILD_HIPCC))
+  set(_hipbuild_package "") # HIP 5's stops with an error without either
+endif()
+
+function(_hipbuild_find_builtins)
+  # HIP 5's package insists on compiler-rt, which Debian's clang comes without. The compiler's own library has the same functions.
+  execute_process(COMMAND "${CMAKE_CXX_COMPILER}" -print-libgcc-file-name OUTPUT_VARIABLE own OUTPUT_STRIP_TRAILING_WHITESPACE)
+  execute_process(COMMAND "${CMAKE_CXX_COMPILER}" --rtlib=compiler-rt -print-libgcc-file-name
+    OUTPUT_VARIABLE wanted OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  if(NOT CLANGRT_BUILTINS AND NOT EXISTS "${wanted}" AND EXISTS "${own}")
+    set(CLANGRT_BUILTINS "${own}" PARENT_SCOPE)
+  endif()
+endfunction()
 
 if(NOT _HIPBUILD_HIP_VERSION)
   set(${CMAKE_FIND_PACKAGE_NAME}_FOUND FALSE)
@@ -17,7 +26,13 @@ if(NOT _HIPBUILD_HIP_VERSION)
   return()
 elseif(HIPBUILD_VENDOR STREQUAL "amd" AND _hipbuild_package)
   set(HIP_PLATFORM amd) # it would otherwise ask hipconfig, which looks for nvcc on PATH
+  set(_hipbuild_name "${CMAKE_POLICY_VERSION_MINIMUM}")
+  if(_HIPBUILD_HIP_VERSION VERSION_LESS 6)
+    _hipbuild_find_builtins()
+    set(CMAKE_POLICY_VERSION_MINIMUM 3.10) # it asks for 3.3, which CMake 4 refuses
+  endif()
   include("${_hipbuild_package}")
+  set(CMAKE_POLICY_VERSION_MINIMUM ${_hipbuild_name})
   if(DEFINED CACHE{HIP_HIPCC_EXECUTABLE})
     unset(HIP_HIPCC_EXECUTABLE) # it would hide the one that FindHIP is to run
   endif()
