@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -24,9 +25,42 @@ extern "C" __global__ void matrix(int*);
 extern "C" __global__ void plain(int* x) { *x = 2; }
 int main() { matrix<<<1, 1>>>(nullptr); }
 `, testenv.SharedCache())
-	assert.Contains(t, p.Build().Stderr, "gfx1030 lacks 1 of its sources, with matrix")
+	assert.Contains(t, p.Build().Stderr, "gfx1030 lacks cdna.hip, with matrix")
 	code := testenv.MachineCode(t, p.Path("build/release/bin/app"))
 	assert.Contains(t, code["gfx90a"], "matrix")
 	assert.Contains(t, code["gfx1030"], "plain")
 	assert.NotContains(t, code["gfx1030"], "matrix")
+}
+
+func TestNVLinkTakesSourcesForSomeOfTheGPUsAsUnderNVCC(t *testing.T) {
+	t.Parallel()
+	p := testenv.New(t, `
+-- main.cu --
+extern "C" __global__ void older();
+extern "C" __global__ void newer();
+extern "C" __global__ void plain() {}
+int main(int count, char**) { if (count > 1) { older<<<1, 1>>>(); newer<<<1, 1>>>(); } }
+-- older.cu --
+extern "C" __global__ void older() {}
+-- newer.cu --
+extern "C" __global__ void newer() {}
+`, testenv.SharedCache())
+	nvcc := testenv.CUDATool(t, 12, "nvcc")
+	sm80, sm90 := "-gencode=arch=compute_80,code=sm_80", "-gencode=arch=compute_90,code=sm_90"
+	p.MustRun("launch", nvcc, sm80, sm90, "-dc", "main.cu")
+	p.MustRun("launch", nvcc, sm80, "-dc", "older.cu", "-o", "older.cu.o")
+	p.MustRun("launch", nvcc, sm90, "-dc", "newer.cu", "-o", "newer.cu.o")
+	p.MustExec("ar", "rcs", "libnewer.a", "newer.cu.o")
+	link := []string{nvcc, sm80, sm90, "main.o", "older.cu.o", "-L.", "-lnewer", "-o"}
+	p.MustExec(link[0], append(link[1:], "stock")...)
+
+	said := launched(p, append(link, "app")...)
+	assert.NotContains(t, said, "not cached")
+	assert.Contains(t, said, "sm_80 lacks newer.cu, with newer; sm_90 lacks older.cu, with older")
+	assert.Equal(t, testenv.MachineCode(t, p.Path("stock")), testenv.MachineCode(t, p.Path("app")))
+	registered := func(program string) []string {
+		return regexp.MustCompile(`. __cudaRegisterLinkedBinary\w+`).FindAllString(p.MustExec("nm", program).Stdout, -1)
+	}
+	assert.Equal(t, registered("stock"), registered("app"))
+	p.MustExec("./app")
 }

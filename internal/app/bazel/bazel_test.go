@@ -74,6 +74,22 @@ func TestEachArchGetsItsOwnFlags(t *testing.T) {
 	assert.Equal(t, "{\n    \"compute_80\": [],\n}", build.FormatString(ruleOf(t, e, "nvidia/k/hip").Attr("archs")), "the two share a pass")
 }
 
+func TestATargetsGPUsNarrowItsRules(t *testing.T) {
+	const program = "[target.app]\nkind = \"executable\"\nsources = [\"app.hip\"]\ndeps = [\"k\"]\n"
+	e, err := exported(t, "gfx90a,gfx1030,sm_80,sm_90", library+`gpus = ["mi210", "h100"]`+"\n"+program, map[string]string{"p/k.hip": "", "p/app.hip": ""})
+	require.NoError(t, err)
+	for rule, want := range map[string][]string{
+		"amd/k/hip": {"gfx90a"}, "amd/app/hip": {"gfx1030", "gfx90a"}, "nvidia/k/hip": {"compute_90"}, "nvidia/app/hip": {"compute_80", "compute_90"},
+	} {
+		var archs []string
+		for _, entry := range ruleOf(t, e, rule).Attr("archs").(*build.DictExpr).List {
+			archs = append(archs, entry.Key.(*build.StringExpr).Value)
+		}
+		assert.ElementsMatch(t, want, archs, rule)
+	}
+	assert.NotContains(t, build.FormatString(ruleOf(t, e, "nvidia/k/hip").Attr("command")), "_80")
+}
+
 func TestTextThatLooksLikeAMarkStaysText(t *testing.T) {
 	e, err := exported(t, "gfx90a", library+`defines = ["WHERE=@BIN@/@OUTPUT@"]`, map[string]string{"p/k.hip": ""})
 	require.NoError(t, err)

@@ -158,7 +158,7 @@ func (e *execution) compile(ctx context.Context, p *product) ([]driver.Object, e
 
 // link makes a program, shared library or sealed archive, and checks that it will load.
 func (e *execution) link(ctx context.Context, p *product, link driver.Link) (runner.Artifact, error) {
-	subsets := false
+	var narrower []runner.Artifact
 	for _, library := range p.Libraries {
 		if library.Target == "" {
 			link.Libraries = append(link.Libraries, driver.Library{Name: path.Base(library.Path), Path: library.Path, Shared: library.Shared})
@@ -169,7 +169,9 @@ func (e *execution) link(ctx context.Context, p *product, link driver.Link) (run
 			return runner.Artifact{}, err
 		}
 		link.Libraries = append(link.Libraries, dep.library)
-		subsets = subsets || !slices.Equal(dep.Link.Archs, link.Archs)
+		if !slices.Equal(dep.Link.Archs, link.Archs) {
+			narrower = append(narrower, dep.library.File)
+		}
 	}
 	makeFile := e.drivers[p.Vendor].Link
 	if p.Kind == manifest.Static {
@@ -179,7 +181,22 @@ func (e *execution) link(ctx context.Context, p *product, link driver.Link) (run
 	if err != nil {
 		return file, err
 	}
-	return file, driver.VerifyLink(ctx, e.r, runner.Label{Vendor: string(p.Vendor), Target: p.Name, Subject: link.Name}, file, e.gpusOf(p.Target), subsets)
+	return file, driver.VerifyLink(ctx, e.r, runner.Label{Vendor: string(p.Vendor), Target: p.Name, Subject: link.Name}, file, e.gpusOf(p.Target), e.pathsOf(ctx, narrower))
+}
+
+// pathsOf is nil without files. It leaves out those that cannot be had, since they only serve a message.
+func (e *execution) pathsOf(ctx context.Context, files []runner.Artifact) func() []string {
+	if files == nil {
+		return nil
+	}
+	return func() (paths []string) {
+		for _, file := range files {
+			if path, err := e.r.Path(ctx, file); err == nil {
+				paths = append(paths, path)
+			}
+		}
+		return paths
+	}
 }
 
 // gpusOf narrows the build's GPUs to those that a target is for.

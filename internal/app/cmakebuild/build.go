@@ -5,11 +5,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/app/builder"
 	"github.com/hipbuild/hipbuild/internal/app/workspace"
 	"github.com/hipbuild/hipbuild/internal/compiler/driver"
@@ -177,7 +179,21 @@ func (b Builder) verify(ctx context.Context, r *runner.Runner, p product) error 
 		return err
 	}
 	driver.WarnOfLibraries(r, p.Path, b.BuildDir, p.Vendor, b.GPUs)
-	return driver.VerifyLink(ctx, r, runner.Label{Vendor: string(p.Vendor), Target: p.Target, Subject: filepath.Base(p.Path)}, file, b.GPUs, !b.Project.CMake.RDC)
+	var inputs func() []string
+	if !b.Project.CMake.RDC || p.Vendor == gpu.NVIDIA {
+		inputs = func() []string { return objectsBelow(b.treeDir(p.Vendor, b.Profile.Name)) }
+	}
+	return driver.VerifyLink(ctx, r, runner.Label{Vendor: string(p.Vendor), Target: p.Target, Subject: filepath.Base(p.Path)}, file, b.GPUs, inputs)
+}
+
+func objectsBelow(dir string) (paths []string) {
+	_ = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
+		if filepath.Ext(path) == ".o" {
+			paths = append(paths, path)
+		}
+		return nil
+	})
+	return paths
 }
 
 // pack joins both vendors' builds of a program, each with the shared libraries of its tree.

@@ -65,8 +65,8 @@ func needsNewDriver(line cmdline.Line) bool {
 	return line.Last("-fgpu-rdc", "-fno-gpu-rdc").Name == "-fgpu-rdc" && line.Last("-flto", "-fno-lto").Name == "-flto" && !namesDriver(line)
 }
 
-// holdsNewDriverCode looks into a link's objects and archives, those of -l too.
-func holdsNewDriverCode(line cmdline.Line) bool {
+// staticInputs are a link's objects and archives, and each place where -l might find one.
+func staticInputs(line cmdline.Line) []string {
 	paths := slices.DeleteFunc(line.Values(cmdline.Input), func(path string) bool { return !isLinkInput(path) })
 	dirs, names := linkinputs.Searches(line.Words())
 	for _, dir := range dirs {
@@ -76,10 +76,11 @@ func holdsNewDriverCode(line cmdline.Line) bool {
 			}
 		}
 	}
-	return slices.ContainsFunc(paths, func(path string) bool {
-		if linkinputs.IsShared(path) {
-			return false
-		}
+	return slices.DeleteFunc(paths, linkinputs.IsShared)
+}
+
+func holdsNewDriverCode(line cmdline.Line) bool {
+	return slices.ContainsFunc(staticInputs(line), func(path string) bool {
 		file, err := fatbin.Open(path)
 		return err == nil && slices.ContainsFunc(file.Modules, func(m fatbin.Module) bool { return m.Container == fatbin.OffloadBinary })
 	})

@@ -120,7 +120,11 @@ func (l *launcher) verify(ctx context.Context, r *runner.Runner, p product) erro
 		r.Log().Info("not verified", "file", p.path, "error", err) // the compiler knows archs that we do not
 		return nil
 	}
-	return driver.VerifyLink(ctx, r, runner.Label{Vendor: string(p.vendor), Subject: p.path}, p.file, selection, !slices.Contains(l.line.Words(), "-fgpu-rdc"))
+	var inputs func() []string
+	if !slices.Contains(l.line.Words(), "-fgpu-rdc") {
+		inputs = func() []string { return staticInputs(l.line) }
+	}
+	return driver.VerifyLink(ctx, r, runner.Label{Vendor: string(p.vendor), Subject: p.path}, p.file, selection, inputs)
 }
 
 // readBy lists the files that an action's tools reported.

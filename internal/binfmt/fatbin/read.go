@@ -22,7 +22,19 @@ var ErrUnknownFormat = errors.New("not a program, library, object, archive or co
 
 // Open reads the file at path. Only the parts that matter leave the disk.
 func Open(path string) (file *File, err error) {
-	readThin := func(name string) ([]byte, error) {
+	err = WithMapped(path, func(data []byte) error {
+		file, err = read(data, thinMembersOf(path), data)
+		return err
+	})
+	if err == nil && file.Kpack != nil {
+		err = file.addKpackCode(path)
+	}
+	return file, err
+}
+
+// thinMembersOf reads the files that a thin archive names.
+func thinMembersOf(path string) func(name string) ([]byte, error) {
+	return func(name string) ([]byte, error) {
 		if !filepath.IsAbs(name) {
 			name = filepath.Join(filepath.Dir(path), name)
 		}
@@ -33,14 +45,6 @@ func Open(path string) (file *File, err error) {
 		})
 		return content, err
 	}
-	err = WithMapped(path, func(data []byte) error {
-		file, err = read(data, readThin, data)
-		return err
-	})
-	if err == nil && file.Kpack != nil {
-		err = file.addKpackCode(path)
-	}
-	return file, err
 }
 
 // WithMapped lends a file's content to use, and puts the path before its error.

@@ -12,15 +12,19 @@ import (
 )
 
 // VerifyLink checks a file that was just linked for label.Vendor, as a cached action.
-// label.Subject names the file in messages. With subsets, a source may have been compiled for only some of the GPUs.
+// label.Subject names the file in messages. With inputs, a source may have been compiled for only some of
+// the GPUs. It is called only then, and lists the objects and archives in which to look for that source's name.
 //
 // A file without device code passes unless it registers kernels, and shared
 // libraries are not followed: a project's own are checked at their links.
-func VerifyLink(ctx context.Context, r *runner.Runner, label runner.Label, file runner.Artifact, selection gpu.Selection, subsets bool) error {
+func VerifyLink(ctx context.Context, r *runner.Runner, label runner.Label, file runner.Artifact, selection gpu.Selection, inputs func() []string) error {
 	devices := verify.LinkDevices(selection, gpu.Vendor(label.Vendor))
 	check, salt := verify.Linked, []string{"verify.Link", label.Subject}
-	if subsets {
-		check, salt[0] = verify.LinkedFromSubsets, "verify.LinkedFromSubsets"
+	if inputs != nil {
+		salt[0] = "verify.LinkedFromSubsets"
+		check = func(path, name string, devices []gpu.Device) (string, error) {
+			return verify.LinkedFromSubsets(path, name, devices, nil)
+		}
 	}
 	for _, device := range devices {
 		salt = append(salt, device.Target().String())
@@ -37,6 +41,17 @@ func VerifyLink(ctx context.Context, r *runner.Runner, label runner.Label, file 
 		},
 	})
 	if err != nil || result.Files["warning"].Size <= 0 {
+		return err
+	}
+	if inputs != nil { // no key holds those files, so the names are not stored
+		path, err := r.Path(ctx, file)
+		if err != nil {
+			return err
+		}
+		warning, err := verify.LinkedFromSubsets(path, label.Subject, devices, inputs())
+		if err == nil {
+			r.Warn(warning)
+		}
 		return err
 	}
 	warning, err := r.Read(ctx, result.Files["warning"])

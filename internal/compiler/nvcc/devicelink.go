@@ -45,13 +45,14 @@ func (s *Splitter) linkDevice(ctx context.Context, p *pipeline, st *step, args [
 			} else if path != "" {
 				inputs, err = s.importDeviceInputs(ctx, path)
 			}
+		case !strings.HasPrefix(arg, "-") && linkinputs.IsShared(arg): // nvlink only opens it, and not from the private folder
 		case isLinkInput(arg) && args[i] != "-o":
 			inputs, err = s.importDeviceInputs(ctx, arg)
 		default:
 			command = append(command, arg)
 		}
 		if err == nil && arg != anyInput {
-			_, _, err = checkArchs(inputs, []string{st.arch})
+			err = p.checkInputs(inputs, st.arch)
 		}
 		if err != nil {
 			return nil, err
@@ -73,6 +74,23 @@ func (s *Splitter) linkDevice(ctx context.Context, p *pipeline, st *step, args [
 	}
 	a.Commands = [][]string{inPrivateFolder(command)}
 	return a, nil
+}
+
+// checkInputs lets a typed link take, as nvcc does, code that was built for only some of its archs. nvlink warns of it.
+func (p *pipeline) checkInputs(inputs []*deviceInput, arch string) error {
+	for _, in := range inputs {
+		for _, m := range in.modules {
+			alone := []*deviceInput{{name: in.name, archive: in.archive, modules: []module{m}}}
+			serves := func(st *step) bool {
+				_, _, err := checkArchs(alone, []string{st.arch})
+				return err == nil
+			}
+			if _, _, err := checkArchs(alone, []string{arch}); err != nil && (!p.typed || !slices.ContainsFunc(p.jobs.stepsOf(nvlink), serves)) {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // placeOf keeps inputs of one name apart.

@@ -31,7 +31,7 @@
 //   - A device link drops PTX. Each object keeps its own, for the newest arch, and
 //     the GPU's driver links those at load. That code has had no LTO.
 //   - A device link takes every archive member that has device code, used or not,
-//     and only warns if one lacks the arch. Here that is an error, before the link.
+//     and only warns if one lacks the arch. In a manifest that is an error, before the link.
 //   - It has no flags for one arch. Defines are added to that arch's preprocessing;
 //     under stock they come from a header that tests __CUDA_ARCH__.
 //

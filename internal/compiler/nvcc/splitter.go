@@ -70,7 +70,7 @@ func (s *Splitter) Build(ctx context.Context, program string, line cmdline.Line)
 		return Output{}, err
 	}
 	result, err := driver.TrySplit(ctx, func(ctx context.Context) (runner.Result, error) {
-		return s.run(ctx, &pipeline{label: label, inv: inv, jobs: jobs, checkout: s.r.Checkout(), reproduce: append([]string{program}, line.Words()...)})
+		return s.run(ctx, &pipeline{label: label, inv: inv, jobs: jobs, typed: true, checkout: s.r.Checkout(), reproduce: append([]string{program}, line.Words()...)})
 	})
 	if err != nil {
 		return Output{}, err
@@ -128,6 +128,7 @@ type pipeline struct {
 	inv       *invocation
 	jobs      *jobList
 	reproduce []string
+	typed     bool // by a person or a build tool
 	checkout  runner.Checkout
 	// archDefines go to the passes for a virtual arch, such as compute_80.
 	archDefines map[string][]string
