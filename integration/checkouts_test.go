@@ -245,3 +245,31 @@ func TestACheckoutThatReadsOthersFilesIsNeverStale(t *testing.T) {
 		})
 	}
 }
+
+func TestAHIPSourceFromAnotherCheckoutPassesAnAudit(t *testing.T) {
+	t.Parallel()
+	const files = `
+-- plain.hip --
+#include "a.h"
+static __attribute__((device)) int own;
+__attribute__((device)) int f() { int unused; return own++; }
+-- named.hip --
+__attribute__((device)) const char *f() { return __builtin_FILE(); }
+-- a.h --
+`
+	first := testenv.New(t, files)
+	second := testenv.New(t, files, testenv.CacheOf(first), testenv.Folder("elsewhere"))
+	command := func(p *testenv.Project, source string) []string {
+		return launchBareClang(t, "gfx90a", "-fgpu-rdc", "-Wall", "-g", "-ffile-prefix-map="+p.Dir+"=.", "-MD", "-c", p.Path(source))
+	}
+	inFirst, inSecond := fakeTree(t, first, first.Path("build")), fakeTree(t, second, second.Path("build"))
+	inFirst(command(first, "plain.hip")...)
+	assert.NotContains(t, inSecond(command(second, "plain.hip")...), "front-end")
+	assert.Equal(t, first.Read("build/plain.o"), second.Read("build/plain.o"))
+	inSecond(append([]string{"--audit"}, command(second, "plain.hip")...)...)
+
+	inFirst(command(first, "named.hip")...)
+	said := inSecond(command(second, "named.hip")...)
+	assert.Contains(t, said, "front-end")
+	assert.NotContains(t, said, "back-end")
+}

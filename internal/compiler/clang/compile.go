@@ -151,7 +151,7 @@ func (d *Driver) compileWithHostCompiler(ctx context.Context, in Invocation) (ru
 type Compiled struct {
 	File      runner.Artifact
 	SideFiles map[string]runner.Artifact // by path
-	Read      []string                   // by any of its passes, the source first
+	Read      []string                   // by any of its passes
 }
 
 // CompileCommand builds a command as typed. The error may be a *cmdline.CannotSplitError.

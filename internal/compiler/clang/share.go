@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/hipbuild/hipbuild/internal/compiler/checkouts"
 	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
@@ -24,7 +25,7 @@ func (c *compilation) sharing() *runner.Sharing {
 		}
 		command := append(slices.Clone(j[:len(j)-1]), operand(c.Source))
 		c.shared.Add(cmdline.CC1, command)
-		c.shared.Test(arch, withoutPrefixed(job(command).without("-o"), "-emit-obj", "-emit-llvm"), nil)
+		c.shared.Test(arch, withoutPrefixed(command.without("-o"), "-emit-obj", "-emit-llvm"), nil)
 	}
 	if p.host.job != nil {
 		add("", p.host.job)
@@ -62,6 +63,19 @@ func (c *compilation) fromSourceAnywhere(ctx context.Context, a *runner.Action) 
 		return result.Files, err
 	})
 	return runner.Result{Files: made}, err
+}
+
+// withMapsMarked keeps a map of the checkout's folder out of a back end's key. The front end has applied it to the IR.
+func (c *compilation) withMapsMarked(back job) job {
+	const flag = "-fdebug-prefix-map="
+	marked := slices.Clone(back)
+	for i, arg := range back {
+		if pair, isMap := strings.CutPrefix(arg, flag); isMap && strings.Contains(pair, "=") {
+			from, to, _ := strings.Cut(pair, "=")
+			marked[i] = flag + c.Checkout.Mark(from) + "=" + to
+		}
+	}
+	return marked
 }
 
 // irHead is how a front end's IR names its source.

@@ -72,7 +72,7 @@ func (c *compilation) inTwoSteps(ctx context.Context, arch string, whole sourceJ
 		return made, result.Files[wordsName], err
 	}
 	if !fusesAnyMultiplyAdd(whole.job) {
-		a := c.jobAction(backLabel, map[string]runner.Artifact{irName: ir}, back)
+		a := c.jobAction(backLabel, map[string]runner.Artifact{irName: ir}, c.withMapsMarked(back))
 		a.EndsAtStderr = true
 		if made, words, err := run(a, c.r.Run); made != nil && words.Size <= 0 || err != nil {
 			return made, err

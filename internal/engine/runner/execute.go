@@ -180,7 +180,7 @@ func (r *Runner) whyNotStore(ctx context.Context, c *call, consulted Consulted, 
 
 // commandsOf returns a call's commands for a private folder, without their streams.
 func (r *Runner) commandsOf(c *call, work string) (commands []process.Command) {
-	marks := strings.NewReplacer(Work, work, Root, r.options.Root, Build, r.options.BuildDir)
+	marks := strings.NewReplacer(append(r.Checkout().markPairs(), Work, work, Root, r.options.Root, Build, r.options.BuildDir)...)
 	dir := c.dirFor(work, r.options.Root)
 	// With TMPDIR inside the folder, a tool that is killed leaves nothing behind.
 	changes := append([]string{"TMPDIR=" + Work, "PWD=" + dir}, c.Env...)

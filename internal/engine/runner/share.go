@@ -20,7 +20,7 @@ type Sharing struct {
 	Label
 	// Key is as a Group's, with Checkout.Mark applied where a path reaches no output by itself.
 	Key []string
-	// List names the file, if any, that lists paths as files.EncodeFields does.
+	// List names the file, if any, that lists paths as files.EncodeFields does. It comes back sorted, and with marks.
 	List string
 	// Fits says whether an output may be offered, though it does not spell a folder.
 	Fits func(content []byte) bool
@@ -57,11 +57,13 @@ func (r *Runner) Share(ctx context.Context, s *Sharing, body func(context.Contex
 		groupOf(ctx).addRecord(record)
 	}
 	groupOf(ctx).addFiles(inner.known, inner.sets, inner.unrepeatable)
+	if list, listed := made[s.List]; listed && err == nil {
+		made[s.List], err = r.markList(ctx, list)
+	}
 	if err != nil || inner.unrepeatable != "" || len(made) == 0 {
 		return made, err
 	}
 	if holds {
-		found.files[s.List] = made[s.List]
 		r.Compare(s.Label, "another checkout", found.files, made)
 	}
 	if found == nil || r.hasDifference() {
@@ -132,10 +134,6 @@ func (r *Runner) offerOf(ctx context.Context, s *Sharing, made map[string]Artifa
 	result.Files = maps.Clone(made)
 	for name, file := range made {
 		content, err := r.Read(ctx, file)
-		if name == s.List {
-			content = files.EncodeFields(c.markAll(files.DecodeFields(content)))
-			result.Files[name] = r.Bytes(content)
-		}
 		if err != nil || c.ShowsIn(content) || name != s.List && s.Fits != nil && !s.Fits(content) {
 			return result, data, false
 		}
@@ -160,6 +158,12 @@ func (r *Runner) offerOf(ctx context.Context, s *Sharing, made map[string]Artifa
 	}
 	result.Sets = sortedSetIDs(r.storeSets(sets))
 	return result, data, true
+}
+
+// markList gives a list the bytes that it has in every checkout.
+func (r *Runner) markList(ctx context.Context, list Artifact) (Artifact, error) {
+	paths, err := r.Read(ctx, list)
+	return r.Bytes(files.EncodeFields(distinct(r.Checkout().markAll(files.DecodeFields(paths))))), err
 }
 
 func (c Checkout) markAll(paths []string) []string {
