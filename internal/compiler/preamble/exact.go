@@ -87,14 +87,23 @@ func (p *Preamble) FilesRead(depfile []byte, abs func(string) string) ([]string,
 		if !slices.Contains(read, includes.Join(includes.DirOf(header.Path), filepath.Base(header.Path))) {
 			return nil, errors.New("the compiler did not read " + header.Path)
 		}
-		if header.Guard != "" && slices.ContainsFunc(read, func(path string) bool { return undefines(abs(path), header.Guard) }) {
-			return nil, errors.New(header.Path + " may be read again, and must then be whole")
+	}
+	if guards := append(p.Guards(), p.Repeated...); len(guards) > 0 && err == nil {
+		for _, path := range read {
+			if err := checkKeepsDefined(abs(path), guards); err != nil {
+				return nil, err
+			}
 		}
 	}
 	return read, err
 }
 
-func undefines(path, macro string) bool {
+func checkKeepsDefined(path string, guards []string) error {
 	text, err := os.ReadFile(path)
-	return err != nil || snapshot.Mentions(text, macro) && slices.Contains(includes.Lines(text), includes.Line{Directive: "undef", Text: macro})
+	for _, guard := range guards {
+		if snapshot.Mentions(text, guard) && slices.Contains(includes.Lines(text), includes.Line{Directive: "undef", Text: guard}) {
+			return errors.New(path + " undefines " + guard + ", so a header may be read again")
+		}
+	}
+	return err
 }

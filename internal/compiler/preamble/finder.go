@@ -93,14 +93,18 @@ func (f *Finder) Choose(source string, search Search, varying ...string) *Preamb
 	if len(near.names) == self {
 		return cuts[len(cuts)-1].preamble() // a source that is alone takes all that it can, for its next edit
 	}
-	// Each further snapshot parses everything again, so a little more text is not worth the loss of many sharers.
-	best, spared := cuts[0], 0 // at least the compiler's own headers, and the forced ones
+	// Each further snapshot parses everything again and takes memory, so a little more text is not worth many sharers.
+	spared := func(c cut) int { return others(c) * c.bytes }
+	most := 1
 	for _, c := range cuts[1:] {
-		if others(c) > 0 && near.share[c.identity]*c.work >= spared {
-			best, spared = c, near.share[c.identity]*c.work
+		most = max(most, spared(c))
+	}
+	for _, c := range slices.Backward(cuts[1:]) {
+		if 4*spared(c) >= 3*most {
+			return c.preamble()
 		}
 	}
-	return best.preamble()
+	return cuts[0].preamble() // still the compiler's own headers, and the forced ones
 }
 
 // beforeUseOf guesses that only angled includes, of libraries, have no use for the macros.

@@ -21,6 +21,8 @@ type Preamble struct {
 	Steps []Step
 	// Open are the source, and then the headers inside which the preamble ends, each included by the one before.
 	Open []Opened
+	// Repeated are the guards of headers that are included again between the steps, to no effect unless a file undefines one.
+	Repeated []string
 }
 
 // Step is one directive, or one conditional that holds only directives.

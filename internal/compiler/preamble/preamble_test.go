@@ -62,13 +62,25 @@ func TestSourcesShareWhatTheirOwnHeadersStartWith(t *testing.T) {
 func TestAFurtherSnapshotIsOnlyForMuchMoreText(t *testing.T) {
 	texts := map[string]string{
 		"src/config.h": "#pragma once\n#define SIZE 1\n", "src/small.h": "#pragma once\nint small;\n",
-		"src/a.hip": "#include <heavy>\n#include \"small.h\"\n", "src/b.hip": "#include <heavy>\n#include \"small.h\"\n", "src/c.hip": "#include <heavy>\n",
+		"src/a.hip": "#include <Heavy.hpp>\n#include \"small.h\"\n", "src/b.hip": "#include <Heavy.hpp>\n#include \"small.h\"\n", "src/c.hip": "#include <Heavy.hpp>\n",
 	}
-	assert.Equal(t, "#include <heavy>\n", textOf(choose(t, texts)))
+	assert.Equal(t, "#include <Heavy.hpp>\n", textOf(choose(t, texts)))
 
-	texts["src/a.hip"] = "#include \"config.h\"\n#include <heavy>\n"
+	texts["src/a.hip"] = "#include \"config.h\"\n#include <Heavy.hpp>\n"
 	texts["src/b.hip"], texts["src/c.hip"] = texts["src/a.hip"], "#include \"config.h\"\n"
 	assert.Equal(t, texts["src/a.hip"], textOf(choose(t, texts)))
+}
+
+func TestAHeaderThatIsIncludedAgainIsNoStep(t *testing.T) {
+	p := choose(t, map[string]string{
+		"src/config.h": "#ifndef CONFIG_H\n#define CONFIG_H\n#endif\n",
+		"src/a.hip":    "#include \"config.h\"\n#include \"a.h\"\n",
+		"src/a.h":      "#pragma once\n#include \"config.h\"\n#include <Heavy.hpp>\nint a;\n",
+		"src/b.hip":    "#include \"config.h\"\n#include <Heavy.hpp>\n",
+	})
+	assert.Equal(t, "#include \"config.h\"\n#include <Heavy.hpp>\n", textOf(p))
+	assert.Equal(t, "#pragma once\n#include \"config.h\"\n#                   \nint a;\n", string(p.Open[1].Rest))
+	assert.Equal(t, []string{"CONFIG_H"}, p.Repeated)
 }
 
 func TestAHeaderWithoutAGuardGivesUpOnlyWhatIsReadOnceAnyway(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/hipbuild/hipbuild/cache"
 	"github.com/hipbuild/hipbuild/internal/compiler/includes"
+	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
 )
 
 // file is what a walk needs of a source or header.
@@ -55,14 +56,17 @@ type cut struct {
 	identity cache.Digest // of the steps
 	steps    []Step
 	open     []position
-	// work is a guess at how much a compiler has read by then: the directives passed, and more for each library.
-	work int
+	included []uint64 // the inodes of the headers that the steps name
+	repeated []string // as in Preamble
+	bytes    int      // a guess at how much a compiler has read by then
 }
 
-// libraryWork is what a header counts for that the walk does not enter.
-const libraryWork = 50
+// What the compiler's own headers count for, and one that the walk does not enter: a standard one, or another library's.
+const compilerBytes, standardBytes, libraryBytes = 1 << 20, 100 << 10, 2 << 20
 
-// position is how many steps of a file are taken.
+var standardHeader = lazyregexp.New(`^<(sys/)?[a-z_]+(\.h)?>$`)
+
+// position is which steps of a file are taken.
 type position struct {
 	path  string
 	file  *file
@@ -80,7 +84,7 @@ type walk struct {
 	dir     string // the source's
 	entered []*file
 	cuts    []cut
-	work    int
+	bytes   int
 	outside []string // the includes that were not entered
 }
 
@@ -90,8 +94,8 @@ func (f *Finder) cutsOf(source string, search Search) []cut {
 	if main == nil {
 		return nil
 	}
-	w := &walk{Finder: f, search: search, dir: includes.DirOf(source), entered: []*file{main}}
-	start := cut{open: []position{{path: source, file: main}}}
+	w := &walk{Finder: f, search: search, dir: includes.DirOf(source), entered: []*file{main}, bytes: compilerBytes}
+	start := cut{open: []position{{path: source, file: main}}, bytes: compilerBytes}
 	w.cuts = []cut{start}
 	w.enter(start, main.asSource, nil)
 	return w.cuts
@@ -100,8 +104,19 @@ func (f *Finder) cutsOf(source string, search Search) []cut {
 func (w *walk) enter(at cut, steps [][]includes.Placed, from []Place) {
 	last := len(at.open) - 1
 	here := at.open[last]
-	for i, directives := range steps {
+	for _, directives := range steps {
 		path, header := w.resolve(here.path, directives)
+		var inode uint64
+		if header != nil {
+			inode = w.view.Inode(w.abs(path))
+		}
+		// Where each header includes one config.h first, sources would else differ in how often they do.
+		if header != nil && header.guarded && slices.Contains(at.included, inode) {
+			if header.guard != "" && !slices.Contains(at.repeated, header.guard) {
+				at.repeated = append(slices.Clone(at.repeated), header.guard)
+			}
+			continue
+		}
 		// A header without a guard may be read again, and must then be whole.
 		stays := last > 0 && !here.file.guarded
 		if header != nil && !slices.Contains(w.entered, header) && len(w.entered) < maxEntered {
@@ -109,14 +124,14 @@ func (w *walk) enter(at cut, steps [][]includes.Placed, from []Place) {
 			inside := at
 			inside.open = append(slices.Clone(at.open), position{path: path, file: header})
 			w.enter(inside, header.asHeader, append(slices.Clone(from), Place{here.path, directives[0].Number}))
+			w.bytes += len(header.text)
 		} else if !slices.Contains(w.entered, header) {
 			w.passOver(directives)
 		}
-		w.work++
 		if stays && (header == nil || !header.guarded) {
 			return
 		}
-		if here.taken = steps[:i+1]; stays && header.guard != "" {
+		if here.taken = append(slices.Clone(here.taken), directives); stays && header.guard != "" {
 			here.defined = append(slices.Clone(here.defined), header.guard)
 		}
 		step := w.stepOf(here.path, directives, from)
@@ -124,7 +139,7 @@ func (w *walk) enter(at cut, steps [][]includes.Placed, from []Place) {
 			identity: cache.Sum(append(at.identity[:], step.identity()...)),
 			steps:    append(slices.Clone(at.steps), step),
 			open:     append(slices.Clone(at.open[:last]), here),
-			work:     w.work,
+			included: append(slices.Clone(at.included), inode), repeated: at.repeated, bytes: w.bytes,
 		}
 		w.cuts = append(w.cuts, at)
 	}
@@ -133,7 +148,8 @@ func (w *walk) enter(at cut, steps [][]includes.Placed, from []Place) {
 func (w *walk) passOver(directives []includes.Placed) {
 	for _, d := range directives {
 		if d.Directive == "include" && !slices.Contains(w.outside, d.Text) {
-			w.outside, w.work = append(w.outside, d.Text), w.work+libraryWork
+			w.outside = append(w.outside, d.Text)
+			w.bytes += map[bool]int{true: standardBytes, false: libraryBytes}[standardHeader.MatchString(d.Text)]
 		}
 	}
 }
@@ -179,7 +195,7 @@ func (w *walk) resolve(includer string, directives []includes.Placed) (string, *
 }
 
 func (c cut) preamble() *Preamble {
-	p := &Preamble{Steps: c.steps}
+	p := &Preamble{Steps: c.steps, Repeated: c.repeated}
 	for i, at := range c.open {
 		opened := Opened{Path: at.path, Text: at.file.text, Defined: at.defined}
 		if i == 0 || at.file.guarded {
