@@ -223,6 +223,27 @@ func TestSnapshotsChangeNoByteAndNoWarning(t *testing.T) {
 }
 
 // In each case a fork would read the source otherwise than the compiler does.
+func TestBackEndsThatNeedTheSourceForkToo(t *testing.T) {
+	t.Parallel()
+	p := testenv.New(t, leanHIP+trapsManifest+leanFlags+"flags = ['-ffast-math']\n", testenv.Clang(22))
+	for _, name := range []string{"main", "other"} {
+		p.Write(name+".hip", `#include "lean.h"
+static __device__ float scale;
+static __global__ void k(float *p, int n) {
+#pragma clang loop vectorize(enable)
+  while (p[n] > 0) n = p[n] * p[1] + scale;
+  p[0] = n;
+}
+void *uses_`+name+`[] = {&scale, (void *)k};
+int `+name+`() { return 0; }
+`)
+	}
+	report := p.Build()
+	assert.Equal(t, []string{"main.hip ", "main.hip gfx90a", "main.hip gfx90a", "other.hip ", "other.hip gfx90a", "other.hip gfx90a"}, forked(report))
+	assert.Contains(t, report.Stderr, "other.hip:3:24: warning: loop not vectorized")
+	assertSameWithoutSnapshots(t, p, report)
+}
+
 func TestSourcesThatASnapshotWouldMisreadGetNone(t *testing.T) {
 	t.Parallel()
 	const guarded = "#ifndef OWN_H\n#define OWN_H\n#include \"shared.h\"\nconstexpr int own = 3;\n#endif\n"

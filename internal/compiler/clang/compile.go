@@ -30,6 +30,8 @@ type Invocation struct {
 	Varying []string
 }
 
+const unitIDLength = 16
+
 func (in Invocation) unitID() string {
 	if typed := joinedValue(in.Args, "-cuid="); typed != "" || in.Unit == "" {
 		return typed
@@ -39,9 +41,9 @@ func (in Invocation) unitID() string {
 		return arg.Is(cmdline.Arch|cmdline.Colour) || hasPrefix(arg.Text[0], "-W", "-Xarch_gfx", "-Xarch_"+spirvArch, "--no-offload-arch=",
 			"-mcode-object-version=", "-use-spirv-backend", "--offload-compress", "--offload-jobs", "--start-no-unused", "--end-no-unused")
 	})
-	id := digestOf(append(in.Checkout.Anywhere(options.Words()...), in.Unit)...)[:16]
+	id := digestOf(append(in.Checkout.Anywhere(options.Words()...), in.Unit)...)[:unitIDLength]
 	for len(unitHash(id)) != fullHashLength {
-		id = digestOf(id)[:16]
+		id = digestOf(id)[:unitIDLength]
 	}
 	return id
 }

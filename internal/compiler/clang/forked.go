@@ -19,7 +19,8 @@ import (
 
 // A front end's snapshot is its own job on a blank main file in the source's folder. The preamble's steps are
 // forced headers, and the marker comes last. A fork gets the source, less the steps, as the main file's text.
-// So whatever it writes names stand-ins, and restore puts the source's own names in their place.
+// So the IR that it writes names stand-ins, and restore puts the source's own names in their place.
+// A job that writes machine code cannot be mended, and gets the unit's ID through a slot.
 
 const (
 	stepPrefix    = snapshot.OwnPrefix + "step-"
@@ -34,6 +35,7 @@ type forked struct {
 	source  string
 	standIn string // for the source
 	unitID  string
+	output  string
 	abs     func(string) string
 	task    snapshot.Task
 }
@@ -44,6 +46,7 @@ func fork(command []string, p *preamble.Preamble, abs func(string) string, varyi
 	source := command[len(command)-1]
 	main := snapshot.MainPrefix + filepath.Ext(source)
 	f := &forked{Preamble: p, source: source, standIn: strings.TrimSuffix(source, filepath.Base(source)) + main, unitID: joinedValue(command, "-cuid="), abs: abs}
+	f.output = filepath.Base(valueOf(command, "-o"))
 	if err := f.objection(command, varying); err != nil {
 		return nil, err
 	}
@@ -67,7 +70,11 @@ func fork(command []string, p *preamble.Preamble, abs func(string) string, varyi
 			Args:  append(args, "-include", snapshot.Folder+snapshot.Marker, "-cuid="+unitIDStandIn, f.standIn),
 			Files: own, Main: main, MainSize: size, Forbidden: preamble.PlaceDependent(),
 		},
-		Fork: snapshot.Fork{Stdout: irName, Main: append(bytes.Repeat([]byte(" "), size-len(text)), text...), Overlays: p.Overlays(abs), Forbidden: append(p.Guards(), varying...)},
+		Fork: snapshot.Fork{Stdout: f.output, Main: append(bytes.Repeat([]byte(" "), size-len(text)), text...), Overlays: p.Overlays(abs), Forbidden: append(p.Guards(), varying...)},
+	}
+	if f.output != irName {
+		f.task.Recipe.SlotSize, f.task.Fork.Slots = unitIDLength, []string{f.unitID}
+		f.task.Recipe.Args[len(f.task.Recipe.Args)-2] = "-cuid=" + snapshot.Slot(0, unitIDLength)
 	}
 	return f, nil
 }
@@ -91,6 +98,8 @@ func (f *forked) objection(command, varying []string) error {
 	switch {
 	case len(unitHash(f.unitID)) != fullHashLength || f.unitID == "":
 		return errors.New("its -cuid has a short hash")
+	case f.output != irName && len(f.unitID) != unitIDLength:
+		return errors.New("its -cuid does not fill a slot")
 	case slices.Contains(command, "-include-pch"):
 		return errors.New("it has a precompiled header")
 	case (f.DefinesInSource() || varying != nil) && anyHasPrefix(command, "-Wunused-macros", "-Werror=unused-macros", "-Weverything"):
@@ -103,7 +112,8 @@ func (f *forked) objection(command, varying []string) error {
 
 // restore makes the fork's files and words those of the plain command.
 func (f *forked) restore(work, output string) (string, error) {
-	err := errors.Join(editFile(filepath.Join(work, depfileName), f.restoreDepfile), editFile(filepath.Join(work, irName), f.restoreIR))
+	mend := map[bool]func([]byte) ([]byte, error){true: f.restoreIR, false: checkCode}[f.output == irName]
+	err := errors.Join(editFile(filepath.Join(work, depfileName), f.restoreDepfile), editFile(filepath.Join(work, f.output), mend))
 	if output = f.restoreIncludeStacks(output); err == nil && strings.Contains(output, snapshot.OwnPrefix) {
 		err = errors.New("a message points into the preamble")
 	}
@@ -111,6 +121,13 @@ func (f *forked) restore(work, output string) (string, error) {
 		err = errors.New("a message may quote the byte order mark")
 	}
 	return output, err
+}
+
+func checkCode(code []byte) ([]byte, error) {
+	if bytes.Contains(code, []byte(unitHash(snapshot.Slot(0, unitIDLength)))) || bytes.Contains(code, []byte(snapshot.OwnPrefix)) {
+		return nil, errors.New("the code names a stand-in")
+	}
+	return code, nil
 }
 
 func (f *forked) restoreDepfile(text []byte) ([]byte, error) {

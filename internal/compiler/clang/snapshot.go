@@ -14,7 +14,7 @@ import (
 	"github.com/hipbuild/hipbuild/internal/sys/files"
 )
 
-// fromSnapshot returns a front end's action as a fork of a paused compiler, or nil.
+// fromSnapshot returns the action of a job that parses the source as a fork of a paused compiler, or nil.
 func (c *compilation) fromSnapshot(ctx context.Context, a *runner.Action) (runner.Forker, error) {
 	clang := a.Commands[0][0]
 	library, err := driver.PauseLibrary(ctx, c.r, "amd", clang, "--no-default-config", "-fuse-ld=lld")

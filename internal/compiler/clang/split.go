@@ -146,13 +146,24 @@ func (c *compilation) backEndFromSource(label runner.Label, whole sourceJob, inp
 	for _, text := range c.textsMentioning(sets, "diagnostic") {
 		a.Salt = append(a.Salt, digestOf(string(text)))
 	}
+	// Machine code for a GPU shows no file's name, but for debug information and these macros, which a fork may get wrong.
+	if label.Arch != "" && slices.Contains(whole.job, "-emit-obj") && !anyHasPrefix(whole.job, "-debug-info-kind=") {
+		a.Commands[0][slices.Index(a.Commands[0], "-main-file-name")+1] = unitNameStandIn
+		a.Shortcut = func(ctx context.Context, a *runner.Action) (runner.Forker, error) {
+			if macros := []string{"__BASE_FILE__", "__DATE__", "__TIME__", "__TIMESTAMP__"}; c.textsMentioning(sets, macros...) != nil {
+				return nil, nil
+			}
+			return c.fromSnapshot(ctx, a)
+		}
+	}
 	return a
 }
 
-func (c *compilation) textsMentioning(sets []runner.Set, word string) (texts [][]byte) {
+func (c *compilation) textsMentioning(sets []runner.Set, words ...string) (texts [][]byte) {
 	for _, set := range sets {
 		for _, path := range set.Read {
-			if text, _ := os.ReadFile(c.r.Abs(path)); bytes.Contains(text, []byte(word)) {
+			text, _ := os.ReadFile(c.r.Abs(path))
+			if slices.ContainsFunc(words, func(word string) bool { return bytes.Contains(text, []byte(word)) }) {
 				texts = append(texts, text)
 			}
 		}

@@ -26,7 +26,7 @@ type boundary struct {
 }
 
 // firstLineWidth lets the first marker hold a slot in place of the source's name, and move no offset.
-const firstLineWidth = snapshot.SlotSize + len(`# 0 ""`)
+const firstLineWidth = slotSize + len(`# 0 ""`)
 
 // withoutIdleMarkers also returns the boundaries before the source's own first token. The first of
 // them is the source's start. NVIDIA's tools keep no stack of includes, so the flags for that go too.

@@ -24,6 +24,9 @@ import (
 // ownFlags have a value of the source's own, which the tools only keep until they have read the text.
 var ownFlags = []string{"--orig_src_file_name", "--orig_src_path_name", "--frandom-seed"}
 
+// slotSize is the longest such value.
+const slotSize = 960
+
 // fromSnapshot returns the action of cudafe++ or cicc as a fork, or nil.
 func (s *Splitter) fromSnapshot(ctx context.Context, p *pipeline, st *step, a *runner.Action) (runner.Forker, error) {
 	input := slices.IndexFunc(a.Inputs, func(input runner.Input) bool { return filepath.Ext(input.Name) == ".ii" })
@@ -86,13 +89,13 @@ func fork(command []string, name string, start []byte, outputs []string, library
 	}
 	f := &runner.Forked{}
 	f.Fork.Slots = []string{string(source)}
-	first = bytes.Replace(first, []byte(`"`+string(source)+`"`), []byte(`"`+snapshot.Slot(0)+`"`), 1)[:firstLineWidth]
-	f.Recipe = snapshot.Recipe{Files: map[string][]byte{name: slices.Concat(first, []byte("\n"), rest)}, Library: library}
+	first = bytes.Replace(first, []byte(`"`+string(source)+`"`), []byte(`"`+snapshot.Slot(0, slotSize)+`"`), 1)[:firstLineWidth]
+	f.Recipe = snapshot.Recipe{Files: map[string][]byte{name: slices.Concat(first, []byte("\n"), rest)}, Library: library, SlotSize: slotSize}
 	for i, arg := range command {
 		if arg = strings.ReplaceAll(arg, runner.Work+"/", snapshot.Folder); filepath.Base(arg) == name {
 			f.Recipe.Stream = arg
 		} else if i > 0 && slices.Contains(ownFlags, command[i-1]) && len(f.Fork.Slots) < snapshot.Slots {
-			f.Fork.Slots, arg = append(f.Fork.Slots, arg), snapshot.Slot(len(f.Fork.Slots))
+			f.Fork.Slots, arg = append(f.Fork.Slots, arg), snapshot.Slot(len(f.Fork.Slots), slotSize)
 		}
 		f.Recipe.Args = append(f.Recipe.Args, arg)
 	}

@@ -28,6 +28,7 @@ type Snapshot struct {
 	Memory      int64 // bytes that it shares with no other compiler
 	Used        time.Time
 	Socket      string
+	SlotSize    int
 	Output      []byte   // what it printed before the pause
 	Read        []string // the files that it opened
 	Inodes      []uint64 // theirs
@@ -80,10 +81,10 @@ func (s *Snapshot) fork(ctx context.Context, f Fork, private string) (o process.
 		texts["main"] = f.Main
 	}
 	for _, value := range f.Slots {
-		if len(value) >= SlotSize {
+		if len(value) > s.SlotSize {
 			return o, nil, fmt.Errorf("%s is too long for a slot", value)
 		}
-		texts["slots"] = append(append(texts["slots"], value...), make([]byte, SlotSize-len(value))...)
+		texts["slots"] = append(append(texts["slots"], value...), make([]byte, s.SlotSize+1-len(value))...)
 	}
 	for path, text := range f.Overlays {
 		var st unix.Stat_t

@@ -45,18 +45,17 @@ const (
 	libraryPath = "/proc/self/fd/6"
 )
 
-// SlotSize is the length of a Slot, and one more than that of its longest value.
-const SlotSize = len(SlotMark)*80 + 1
-
 // Slots is how many there are.
 const Slots = 10
 
 // SlotMark shows in the output of a compiler that made use of a Slot before its pause.
 const SlotMark = "hipbuildslot"
 
-// Slot stands for one of the texts of a source's own, in the arguments or files of a recipe with a Stream.
-// In a fork, each copy of it in the compiler's memory is overwritten, as a C string, with its value.
-func Slot(number int) string { return SlotMark + strconv.Itoa(number) + strings.Repeat(SlotMark, 79) }
+// Slot stands for one of the texts of a source's own, in the arguments or files of a recipe. Its size is that of the
+// longest value, and above that of SlotMark. In a fork, each copy in the compiler's memory is overwritten, as a C string.
+func Slot(number, size int) string {
+	return (SlotMark + strconv.Itoa(number) + strings.Repeat(SlotMark, size/len(SlotMark)))[:size]
+}
 
 // ErrChanged is for a file that was written just before the compiler started, or later.
 var ErrChanged = errors.New("may have changed while the compiler read it")
@@ -72,7 +71,8 @@ type Recipe struct {
 	MainSize int
 	// One that reads its main file through stdio pauses at the end of Stream, the path in Args of one of Files. Its
 	// result must follow from Files and Args alone, as nothing else that it reads is observed.
-	Stream string
+	Stream   string
+	SlotSize int
 	// KeepsStdout has each fork's standard output start with what was written there before the pause.
 	KeepsStdout bool
 	Library     []byte
@@ -158,7 +158,7 @@ func (p *Pool) get(ctx context.Context, r Recipe, yields bool) (*Snapshot, error
 	if old := load(stem + recordSuffix); old != nil {
 		old.stop()
 	}
-	s := &Snapshot{record: stem + recordSuffix, Socket: rand.Text() + ".socket", Description: r.Description, Dir: r.Dir, Owner: p.owner}
+	s := &Snapshot{record: stem + recordSuffix, Socket: rand.Text() + ".socket", Description: r.Description, Dir: r.Dir, SlotSize: r.SlotSize, Owner: p.owner}
 	if err := p.start(ctx, s, r); err != nil {
 		s.end()
 		return nil, err
@@ -190,12 +190,12 @@ func (p *Pool) start(ctx context.Context, s *Snapshot, r Recipe) error {
 	}
 	defer os.RemoveAll(folder)
 	since := files.MomentOf(folder)
-	own, variables := map[string][]byte{Marker: nil}, []string(nil)
+	own, variables := map[string][]byte{Marker: nil}, []string{fmt.Sprint("HIPBUILD_PAUSED_SLOT_SIZE=", r.SlotSize)}
 	if r.Main != "" {
 		own[r.Main] = bytes.Repeat([]byte(" "), r.MainSize)
 	}
 	if r.Stream != "" {
-		variables = []string{"HIPBUILD_PAUSED_STREAM=" + r.Stream, fmt.Sprint("HIPBUILD_PAUSED_SLOT_SIZE=", SlotSize)}
+		variables = append(variables, "HIPBUILD_PAUSED_STREAM="+r.Stream)
 	}
 	maps.Copy(own, r.Files)
 	for name, content := range own {

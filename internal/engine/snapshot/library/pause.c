@@ -87,13 +87,14 @@ static int replace_main_file(void) {
 // which the compiler has already derived from one stays as it is, and shows in the output.
 static int is_slot(const char *text, const char *end, long size) {
   if (end - text <= size || text[size] || (unsigned char)(text[strlen(SLOT)] - '0') > 9) return 0;
-  for (long at = strlen(SLOT) + 1; at < size; at += strlen(SLOT))
-    if (memcmp(text + at, SLOT, strlen(SLOT))) return 0;
+  for (long at = 0; at < size - (long)strlen(SLOT) - 1; at++)
+    if (text[strlen(SLOT) + 1 + at] != SLOT[at % strlen(SLOT)]) return 0;
   return 1;
 }
 
 static void find_slots(long size) {
   char line[8192], rights[8];
+  if (!size) return;
   unsigned long from, to;
   FILE *maps = fopen("/proc/self/maps", "r");
   if (!maps) _exit(1);
@@ -109,13 +110,14 @@ static void find_slots(long size) {
   fclose(maps);
 }
 
-// The file has a value for each slot, padded to the slots' size. A copy in freed memory may be gone by now.
+// The file has a value for each slot, padded to one more than the slots' size. A copy in freed memory may be gone by now.
 static int fill_slots(long size) {
+  if (!size) return 1;
   int values = syscall(SYS_openat, FOLDER, "slots", O_RDONLY);
   for (int i = 0; i < slot_count; i++) {
-    char *copy = slot_copies[i], value[size];
+    char *copy = slot_copies[i], value[size + 1];
     if (!is_slot(copy, copy + size + 1, size)) continue;
-    if (pread(values, value, size, (copy[strlen(SLOT)] - '0') * size) != size) return 0;
+    if (pread(values, value, size + 1, (copy[strlen(SLOT)] - '0') * (size + 1)) != size + 1) return 0;
     strcpy(copy, value);
   }
   return !close(values);
@@ -141,7 +143,7 @@ static void resume(int connection) {
   if (fchdir(sent[SENT_DIR]) || dup2(sent[SENT_FOLDER], FOLDER) < 0 || dup2(sent[SENT_STDOUT], 1) < 0 || dup2(sent[SENT_STDERR], 2) < 0) _exit(1);
   for (int i = 0; i < SENT_COUNT; i++) close(sent[i]);
   has_overlays = overlays;
-  if (!(stream_path ? fill_slots(setting("HIPBUILD_PAUSED_SLOT_SIZE")) : replace_main_file()) || !repeat_stdout()) _exit(1);
+  if (!fill_slots(setting("HIPBUILD_PAUSED_SLOT_SIZE")) || !replace_main_file() || !repeat_stdout()) _exit(1);
   on_exit(report_exit, NULL);
 }
 
@@ -150,6 +152,7 @@ static void serve(void) {
   const char *socket_path = getenv("HIPBUILD_PAUSED_SOCKET");
   long idle_limit = setting("HIPBUILD_PAUSED_IDLE"), owner = setting("HIPBUILD_PAUSED_OWNER");
   struct stat bound, now;
+  find_slots(setting("HIPBUILD_PAUSED_SLOT_SIZE"));
   if (setting("HIPBUILD_PAUSED_STDOUT") && (early_stdout = dup(1)) < 0) _exit(1);
   int nowhere = syscall(SYS_openat, AT_FDCWD, "/dev/null", O_RDWR);
   if (!socket_path || plain_stat(socket_path, &bound) || chdir("/") || dup2(nowhere, 1) < 0 || dup2(nowhere, 2) < 0) _exit(1);
@@ -233,7 +236,6 @@ static ssize_t read_stream(void *cookie, char *buffer, size_t size) {
   ssize_t length = read(*file, buffer, size);
   if (length || !journal) return length;
   off_t shared = lseek(*file, 0, SEEK_CUR);
-  find_slots(setting("HIPBUILD_PAUSED_SLOT_SIZE"));
   serve();
   if ((*file = syscall(SYS_openat, AT_FDCWD, stream_path, O_RDONLY)) < 0 || lseek(*file, shared, SEEK_SET) != shared) _exit(1);
   return read(*file, buffer, size);
