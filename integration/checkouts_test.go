@@ -273,3 +273,26 @@ __attribute__((device)) const char *f() { return __builtin_FILE(); }
 	assert.Contains(t, said, "front-end")
 	assert.NotContains(t, said, "back-end")
 }
+
+func TestAnotherCheckoutHitsItsDeviceLinks(t *testing.T) {
+	t.Parallel()
+	const files = `
+-- hipbuild.toml --
+project.gpus = "gfx90a"
+cmake = { rdc = true, lto = true }
+-- CMakeLists.txt --
+cmake_minimum_required(VERSION 3.25)
+project(x HIP)
+add_executable(x x.hip)
+-- x.hip --
+#include <hip/hip_runtime.h>
+__global__ void fill(int *x) { *x = 1; }
+int main() {}
+`
+	for _, system := range []testenv.System{testenv.Debian21, testenv.TheRock23} {
+		first := testenv.New(t, files, testenv.On(system), testenv.SharedCache())
+		second := testenv.New(t, files, testenv.On(system), testenv.SharedCache(), testenv.Folder("elsewhere"))
+		first.Build()
+		assert.Contains(t, second.MustRun("build").Stderr, "1 compile (1 hit), 1 link (1 hit)", system.Name)
+	}
+}

@@ -18,7 +18,7 @@ function(_hipbuild_gpu_link_options out archs)
     string(MD5 id "${flags}")
     set(anchor "CMakeFiles/hipbuild-anchor-${id}.o")
     if(NOT EXISTS "${CMAKE_BINARY_DIR}/${anchor}")
-      execute_process(COMMAND "${_HIPBUILD_HIP_COMPILER}" ${flags} -w -O1 -fPIC -nogpuinc -nogpulib -Xclang -cuid=anchor
+      execute_process(COMMAND "${_HIPBUILD_HIP_COMPILER}" ${flags} -w -O1 -fPIC -nogpuinc -nogpulib -cuid=anchor -Xclang -cuid=anchor
         -x hip -c /dev/null -o "${CMAKE_BINARY_DIR}/${anchor}" COMMAND_ERROR_IS_FATAL ANY)
     endif()
     # The path is relative because CMake's Makefiles double a $ in a link option.
