@@ -67,6 +67,7 @@ target_compile_options(x PRIVATE -x cu)
 if [ "$1" = "$2" ]; then
   shift 2
   set -- nvcc -arch=sm_80 -forward-unknown-to-host-compiler "$@"
+  case "$*" in *x.cpp) nvcc -arch=sm_80 -x cu -M ../../../x.cpp -o headers.d || exit ;; esac
 else
   shift
 fi
@@ -75,6 +76,10 @@ exec "$@"
 extern "C" __global__ void fill(int* x) { *x = 1; }
 int main() { fill<<<1, 1>>>(nullptr); }
 `)
-	assert.Contains(t, p.MustRun("build", "--explain").Stderr, "x.cpp (sm_80)")
+	said := p.MustRun("build", "--explain").Stderr
+	assert.Contains(t, said, "x.cpp (sm_80)")
+	assert.FileExists(t, p.Path("build/cmake/nvidia-release/headers.d"))
+	assert.Contains(t, said, ": 1 compile (0 hits, 1 split), ", "a list of headers is no compile")
+	assert.Contains(t, p.MustRun("cache", "stats").Stdout, "(0 of 2 compiles and links)")
 	assert.Contains(t, testenv.MachineCode(t, p.Path("build/release/nvidia/bin/x"))["sm_80"], "fill")
 }

@@ -61,7 +61,11 @@ func (l *launcher) account(summary runner.Summary, err error) {
 		status := map[bool]runner.Status{false: runner.Cached, true: runner.Failed}[c.Failed]
 		c.Records = []*runner.Record{{Label: runner.Label{Kind: c.Kind, Subject: c.Subject}, Status: status}}
 	}
-	l.cache.Count(journal.CounterPrefix + string(c.Result()))
+	if l.command != nil && l.command.depfile.alone && !c.Failed {
+		c.Kind = "" // nvcc_wrapper follows each compile with a list of its headers, which would count as a hit
+	} else {
+		l.cache.Count(journal.CounterPrefix + string(c.Result()))
+	}
 	l.record(c)
 }
 
