@@ -2,6 +2,7 @@ package integration
 
 import (
 	"regexp"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -63,4 +64,40 @@ extern "C" __global__ void newer() {}
 	}
 	assert.Equal(t, registered("stock"), registered("app"))
 	p.MustExec("./app")
+}
+
+func TestClangsDeviceLinkTakesSourcesForSomeOfTheGPUs(t *testing.T) {
+	t.Parallel()
+	for _, driver := range []string{"--no-offload-new-driver", "--offload-new-driver"} {
+		t.Run(driver, func(t *testing.T) {
+			t.Parallel()
+			p := testenv.New(t, leanHIP+`
+-- main.hip --
+#include "lean.h"
+extern "C" __global__ void plain() {}
+int main() {}
+-- cdna.hip --
+#include "lean.h"
+#if !defined(LOSE) || !defined(__gfx1030__)
+extern "C" __global__ void matrix() {}
+#endif
+`, testenv.SharedCache())
+			amd := testenv.AMD(t, 22)
+			clang := []string{amd.Compiler, driver, "-fgpu-rdc", "-nogpuinc", "-nogpulib", "--rocm-path=/usr", "--offload-arch=gfx90a"}
+			with := func(args ...string) []string { return slices.Concat(clang, args) }
+			launched(p, with("--offload-arch=gfx1030", "-c", "main.hip")...)
+			launched(p, with("-c", "cdna.hip")...)
+			link := with("--offload-arch=gfx1030", "--hip-link", "main.o", "cdna.o", "-o")
+			p.MustExec(link[0], append(link[1:], "stock")...)
+
+			said := launched(p, append(link, "app")...)
+			assert.NotContains(t, said, "not cached")
+			assert.Contains(t, said, "gfx1030 lacks cdna.hip, with matrix")
+			assert.Equal(t, testenv.MachineCode(t, p.Path("stock")), testenv.MachineCode(t, p.Path("app")))
+
+			launched(p, with("--offload-arch=gfx1030", "-DLOSE", "-c", "cdna.hip")...)
+			assert.Contains(t, p.Run(append([]string{"launch"}, append(link, "lost")...)...).Stderr, "has no gfx1030 code for matrix")
+			assert.NoFileExists(t, p.Path("lost"))
+		})
+	}
 }

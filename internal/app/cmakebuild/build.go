@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hipbuild/hipbuild/gpu"
 	"github.com/hipbuild/hipbuild/internal/app/builder"
 	"github.com/hipbuild/hipbuild/internal/app/workspace"
 	"github.com/hipbuild/hipbuild/internal/compiler/driver"
@@ -179,10 +178,7 @@ func (b Builder) verify(ctx context.Context, r *runner.Runner, p product) error 
 		return err
 	}
 	driver.WarnOfLibraries(r, p.Path, b.BuildDir, p.Vendor, b.GPUs)
-	var inputs func() []string
-	if !b.Project.CMake.RDC || p.Vendor == gpu.NVIDIA {
-		inputs = func() []string { return objectsBelow(b.treeDir(p.Vendor, b.Profile.Name)) }
-	}
+	inputs := func() []string { return objectsBelow(b.treeDir(p.Vendor, b.Profile.Name)) }
 	return driver.VerifyLink(ctx, r, runner.Label{Vendor: string(p.Vendor), Target: p.Target, Subject: filepath.Base(p.Path)}, file, b.GPUs, inputs)
 }
 

@@ -120,10 +120,7 @@ func (l *launcher) verify(ctx context.Context, r *runner.Runner, p product) erro
 		r.Log().Info("not verified", "file", p.path, "error", err) // the compiler knows archs that we do not
 		return nil
 	}
-	var inputs func() []string
-	if !slices.Contains(l.line.Words(), "-fgpu-rdc") {
-		inputs = func() []string { return staticInputs(l.line) }
-	}
+	inputs := func() []string { return staticInputs(l.line) }
 	return driver.VerifyLink(ctx, r, runner.Label{Vendor: string(p.vendor), Subject: p.path}, p.file, selection, inputs)
 }
 

@@ -91,7 +91,7 @@ func (l *linking) typedArchs(ctx context.Context) ([]string, error) {
 
 func (l *linking) checkCodeFor(arch string) error {
 	for _, in := range l.device {
-		if _, err := in.codeFor(arch); err != nil {
+		if _, err := in.codeFor(arch, l.typedFor); err != nil {
 			return err
 		}
 	}

@@ -128,11 +128,11 @@ func (l *linking) deviceLinkNew(ctx context.Context, a *runner.Action, jobs []jo
 	onlyArchives := !slices.ContainsFunc(l.device, func(in deviceInput) bool { return !in.archive })
 	archives := map[string][]string{}
 	for i, in := range l.device {
-		names, err := addCode(a, in, i, a.Arch)
+		names, err := l.addCode(a, in, i, a.Arch)
 		if err != nil {
 			return made, err
 		}
-		if in.archive && !in.whole && !onlyArchives {
+		if in.archive && !in.whole && !onlyArchives && names != nil {
 			// The wrapper chooses among an archive's members as it would have anyway.
 			archive := strconv.Itoa(i) + ".a"
 			archives[archive], names = names, []string{archive}
@@ -147,8 +147,8 @@ func (l *linking) deviceLinkNew(ctx context.Context, a *runner.Action, jobs []jo
 }
 
 // addCode makes an input's code for one arch an input of the action.
-func addCode(a *runner.Action, in deviceInput, position int, arch string) (names []string, err error) {
-	code, err := in.codeFor(arch)
+func (l *linking) addCode(a *runner.Action, in deviceInput, position int, arch string) (names []string, err error) {
+	code, err := in.codeFor(arch, l.typedFor)
 	for i, file := range code {
 		names = append(names, fmt.Sprintf("%d-%d.o", position, i))
 		a.Inputs = append(a.Inputs, runner.Input{Name: names[i], File: file})
@@ -210,7 +210,7 @@ func (l *linking) deviceLinkOld(ctx context.Context, a *runner.Action, jobs []jo
 	}
 	var names []string
 	for i, in := range l.device {
-		more, err := addCode(a, in, i, a.Arch)
+		more, err := l.addCode(a, in, i, a.Arch)
 		if err != nil {
 			return made, err
 		}

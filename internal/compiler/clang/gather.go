@@ -198,22 +198,29 @@ func (l *linking) add(in deviceInput) error {
 	return nil
 }
 
-// codeFor picks each member's code for an arch. Code that leaves a feature open serves either mode.
-func (in deviceInput) codeFor(arch string) ([]runner.Artifact, error) {
-	wanted, _ := gpu.ParseTarget(arch)
+// codeFor picks each member's code for an arch, and passes over a member that has only one of the others.
+func (in deviceInput) codeFor(arch string, others []string) ([]runner.Artifact, error) {
 	var picked []runner.Artifact
 	for _, byArch := range in.members {
 		held := slices.Sorted(maps.Keys(byArch))
-		at := slices.IndexFunc(held, func(id string) bool {
-			has, _ := gpu.ParseTarget(id)
-			return id == arch || has.Processor == wanted.Processor && has.Processor != "" &&
-				(has.XNACK == gpu.Any || has.XNACK == wanted.XNACK) && (has.SRAMECC == gpu.Any || has.SRAMECC == wanted.SRAMECC)
-		})
-		if at < 0 {
+		at := serving(held, arch)
+		if at < 0 && slices.ContainsFunc(others, func(other string) bool { return serving(held, other) >= 0 }) {
+			continue
+		} else if at < 0 {
 			return nil, fmt.Errorf("%s has no device code for %s, only for %s: rebuild it with --offload-arch=%s, or set gpus to what it has",
 				in.shown, arch, strings.Join(held, ", "), arch)
 		}
 		picked = append(picked, byArch[held[at]])
 	}
 	return picked, nil
+}
+
+// serving finds the code for an arch. Code that leaves a feature open serves either mode.
+func serving(held []string, arch string) int {
+	wanted, _ := gpu.ParseTarget(arch)
+	return slices.IndexFunc(held, func(id string) bool {
+		has, _ := gpu.ParseTarget(id)
+		return id == arch || has.Processor == wanted.Processor && has.Processor != "" &&
+			(has.XNACK == gpu.Any || has.XNACK == wanted.XNACK) && (has.SRAMECC == gpu.Any || has.SRAMECC == wanted.SRAMECC)
+	})
 }

@@ -34,6 +34,9 @@ type linking struct {
 	// named is the form of RDC that the link must have, or hostOnly if it follows its inputs.
 	named form
 
+	// typedFor are the archs of a typed link, for only some of which an input may have been compiled on purpose.
+	typedFor []string
+
 	own       []ownInput
 	device    []deviceInput
 	form      form           // of the relocatable device code found

@@ -20,6 +20,7 @@ func (l *linking) register(ctx context.Context) error {
 	archs, err := l.archs, error(nil)
 	if l.typed {
 		archs, err = l.typedArchs(ctx)
+		l.typedFor = archs
 	}
 	for i := 0; err == nil && i < len(archs); i++ { // before any link starts
 		err = l.checkCodeFor(archs[i])

@@ -48,7 +48,7 @@ func VerifyLink(ctx context.Context, r *runner.Runner, label runner.Label, file 
 		if err != nil {
 			return err
 		}
-		warning, err := verify.LinkedFromSubsets(path, label.Subject, devices, inputs())
+		warning, err := verify.LinkedFromSubsets(path, label.Subject, devices, append([]string{}, inputs()...))
 		if err == nil {
 			r.Warn(warning)
 		}
