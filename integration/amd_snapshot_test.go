@@ -2,8 +2,10 @@ package integration
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -222,7 +224,6 @@ func TestSnapshotsChangeNoByteAndNoWarning(t *testing.T) {
 	}
 }
 
-// In each case a fork would read the source otherwise than the compiler does.
 func TestBackEndsThatNeedTheSourceForkToo(t *testing.T) {
 	t.Parallel()
 	p := testenv.New(t, leanHIP+trapsManifest+leanFlags+"flags = ['-ffast-math']\n", testenv.Clang(22))
@@ -244,6 +245,19 @@ int `+name+`() { return 0; }
 	assertSameWithoutSnapshots(t, p, report)
 }
 
+func TestABackEndDoesNotForkWhereAFlagReadsTheClock(t *testing.T) {
+	t.Parallel()
+	p := testenv.New(t, "-- a.hip --\n#include \"a.h\"\n-- a.h --\n__attribute__((device)) char stamp[] = STAMP;\n")
+	stamp := func() string {
+		p.MustRun(append([]string{"launch"}, launchBareClang(t, "gfx90a", "-ffast-math", "-DSTAMP=__TIME__", "-c", "a.hip")...)...)
+		return regexp.MustCompile(`\d\d:\d\d:\d\d`).FindString(p.Read("a.o"))
+	}
+	first := stamp()
+	time.Sleep(time.Second)
+	assert.NotEqual(t, first, stamp())
+}
+
+// In each case a fork would read the source otherwise than the compiler does.
 func TestSourcesThatASnapshotWouldMisreadGetNone(t *testing.T) {
 	t.Parallel()
 	const guarded = "#ifndef OWN_H\n#define OWN_H\n#include \"shared.h\"\nconstexpr int own = 3;\n#endif\n"

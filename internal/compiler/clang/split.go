@@ -150,7 +150,8 @@ func (c *compilation) backEndFromSource(label runner.Label, whole sourceJob, inp
 	if label.Arch != "" && slices.Contains(whole.job, "-emit-obj") && !anyHasPrefix(whole.job, "-debug-info-kind=") {
 		a.Commands[0][slices.Index(a.Commands[0], "-main-file-name")+1] = unitNameStandIn
 		a.Shortcut = func(ctx context.Context, a *runner.Action) (runner.Forker, error) {
-			if macros := []string{"__BASE_FILE__", "__DATE__", "__TIME__", "__TIMESTAMP__"}; c.textsMentioning(sets, macros...) != nil {
+			macros := []string{"__BASE_FILE__", "__DATE__", "__TIME__", "__TIMESTAMP__"}
+			if mentionsAny([]byte(strings.Join(whole.job, " ")), macros) || c.textsMentioning(sets, macros...) != nil {
 				return nil, nil
 			}
 			return c.fromSnapshot(ctx, a)
@@ -162,13 +163,16 @@ func (c *compilation) backEndFromSource(label runner.Label, whole sourceJob, inp
 func (c *compilation) textsMentioning(sets []runner.Set, words ...string) (texts [][]byte) {
 	for _, set := range sets {
 		for _, path := range set.Read {
-			text, _ := os.ReadFile(c.r.Abs(path))
-			if slices.ContainsFunc(words, func(word string) bool { return bytes.Contains(text, []byte(word)) }) {
+			if text, _ := os.ReadFile(c.r.Abs(path)); mentionsAny(text, words) {
 				texts = append(texts, text)
 			}
 		}
 	}
 	return texts
+}
+
+func mentionsAny(text []byte, words []string) bool {
+	return slices.ContainsFunc(words, func(word string) bool { return bytes.Contains(text, []byte(word)) })
 }
 
 // backEnd is the rest of the job. It is nil if the job is best left in one piece,
