@@ -296,3 +296,27 @@ int main() {}
 		assert.Contains(t, second.MustRun("build").Stderr, "1 compile (1 hit), 1 link (1 hit)", system.Name)
 	}
 }
+
+func TestTwoTreesOfOneCheckoutLinkIntoOneProgram(t *testing.T) {
+	t.Parallel()
+	p := testenv.New(t, "-- k.hip --\n#include \"config.h\"\nREAL twice(REAL x) { return 2 * x; }\n")
+	var objects []string
+	for _, precision := range []string{"float", "double"} {
+		tree := "../" + precision + "/build"
+		p.Write(tree+"/config.h", "#define REAL "+precision+"\n")
+		fakeTree(t, p, p.Path(tree))(launchBareClang(t, "gfx90a", "-I"+p.Path(tree), "-c", p.Path("k.hip"))...)
+		objects = append(objects, tree+"/k.o")
+	}
+	p.MustExec("ld", append([]string{"-r"}, objects...)...)
+}
+
+func TestAFlagThatMatchesPathsKeepsAResultToItsCheckout(t *testing.T) {
+	t.Parallel()
+	const files = "-- a.c --\nvoid f(void) {}\n"
+	first := testenv.New(t, files)
+	second := testenv.New(t, files, testenv.CacheOf(first), testenv.Folder("excluded"))
+	for _, p := range []*testenv.Project{first, second} {
+		fakeTree(t, p, p.Path("build"))("gcc", "-finstrument-functions", "-finstrument-functions-exclude-file-list=/excluded/", "-c", p.Path("a.c"))
+		assert.Equal(t, p == first, strings.Contains(p.Read("build/a.o"), "__cyg_profile_func_enter"))
+	}
+}

@@ -75,7 +75,7 @@ func (c *Compile) Add(table *cmdline.Table, command []string) {
 func (c *Compile) AddDriver(command []string) {
 	c.Add(cmdline.GCC, command)
 	c.refused = c.refused || startsAny(command, "-flto", "-ffat-lto", "-fembed-", "-fsanitize", "-fplugin", "-fpass-plugin", "-frecord-", "-grecord-command",
-		"-funique-", "-fxray", "-fmemory-profile", "-fcs-profile", "-fpseudo-probe", "-specs", "--specs", "-Xclang")
+		"-funique-", "-finstrument-functions-exclude-file", "-fxray", "-fmemory-profile", "-fcs-profile", "-fpseudo-probe", "-specs", "--specs", "-Xclang")
 }
 
 func startsAny(words []string, prefixes ...string) bool {
