@@ -300,6 +300,11 @@ func TestDirectivesThatWouldMeanSomethingElseAreNotShared(t *testing.T) {
 			"main.hip": own + "#undef OWN_H\n#undef SEEN\n" + own + shared, "other.hip": own + "#undef OWN_H\n#undef SEEN\n" + shared,
 			"own.h": "#ifndef OWN_H\n#define OWN_H\nint own();\n#define SEEN\n#endif\n", "shared.h": "int shared();\n#ifdef SEEN" + choice,
 		},
+		"a guard that is popped": {
+			"main.hip": "#include \"push.h\"\n" + own + "#include \"pop.h\"\n" + own + shared, "other.hip": "#include \"push.h\"\n" + own + "#include \"pop.h\"\n" + shared,
+			"push.h": "#pragma push_macro(\"OWN_H\")\n", "pop.h": "#pragma pop_macro(\"OWN_H\")\n#undef SEEN\n",
+			"own.h": "#ifndef OWN_H\n#define OWN_H\nint own();\n#define SEEN\n#endif\n", "shared.h": "int shared();\n#ifdef SEEN" + choice,
+		},
 		"a wide circle": {
 			"main.hip": own, "other.hip": shared, "own.h": "#pragma once\n#include \"between.h\"\n#define OWN\n", "between.h": shared,
 			"shared.h": "#pragma once\nint shared();\n" + own + "#ifndef OWN" + choice,

@@ -1,6 +1,7 @@
 package preamble
 
 import (
+	"bytes"
 	"errors"
 	"os"
 	"path/filepath"
@@ -101,9 +102,16 @@ func (p *Preamble) FilesRead(depfile []byte, abs func(string) string) ([]string,
 func checkKeepsDefined(path string, guards []string) error {
 	text, err := os.ReadFile(path)
 	for _, guard := range guards {
-		if snapshot.Mentions(text, guard) && slices.Contains(includes.Lines(text), includes.Line{Directive: "undef", Text: guard}) {
+		if snapshot.Mentions(text, guard) && mayUndefine(text, guard) {
 			return errors.New(path + " undefines " + guard + ", so a header may be read again")
 		}
 	}
 	return err
+}
+
+func mayUndefine(text []byte, macro string) bool {
+	pops := bytes.Contains(text, []byte("pop_macro")) && snapshot.Mentions(text, `"`+macro)
+	return pops || slices.ContainsFunc(includes.Lines(text), func(line includes.Line) bool {
+		return line.Directive == "undef" && snapshot.Mentions([]byte(line.Text), macro)
+	})
 }
