@@ -12,6 +12,7 @@ import (
 
 	"github.com/hipbuild/hipbuild/internal/compiler/cmdline"
 	"github.com/hipbuild/hipbuild/internal/engine/runner"
+	"github.com/hipbuild/hipbuild/internal/sys/lazyregexp"
 )
 
 // Compile gathers the commands that read one source.
@@ -114,5 +115,28 @@ func (c *Compile) objection(tokens []byte) string {
 			return word
 		}
 	}
+	if namesAConversion(tokens) {
+		return "__func__"
+	}
 	return ""
+}
+
+var conversionHead = lazyregexp.New(`operator\s+[\w:][^;{}]*\{`)
+
+// namesAConversion finds a conversion function that asks for its own name, which may be a lambda's type.
+func namesAConversion(tokens []byte) bool {
+	for _, after := range conversionHead.Split(string(tokens), -1)[1:] {
+		depth := 1
+		end := strings.IndexFunc(after, func(c rune) bool {
+			depth += map[rune]int{'{': 1, '}': -1}[c]
+			return depth == 0
+		})
+		if end >= 0 {
+			after = after[:end]
+		}
+		if strings.Contains(after, "__func__") || strings.Contains(after, "__FUNCTION__") || strings.Contains(after, "__builtin_FUNCTION") {
+			return true
+		}
+	}
+	return false
 }
