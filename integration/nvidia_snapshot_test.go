@@ -188,6 +188,29 @@ int level = __INCLUDE_LEVEL__;
 	assert.Contains(t, p.Read("out.o"), "second")
 }
 
+func TestCiccPausesBeforeAHeaderNeedsTheModulesID(t *testing.T) {
+	t.Parallel()
+	p := testenv.New(t, `
+-- hipbuild.toml --
+project.gpus = ["sm_80"]
+target.app = {kind = "executable", sources = ["*.cu"]}
+-- common.h --
+template <class T> struct Box { T held; };
+static int named() { struct Key { int k; }; static Box<Key> box; return box.held.k; }
+template <class T> __global__ void kernel(T *p) { *p = 1; }
+-- main.cu --
+#include "common.h"
+int main() { if (named()) kernel<int><<<1, 1>>>(nullptr); }
+-- other.cu --
+#include "common.h"
+namespace { struct Own { __device__ Own(int) {} }; }
+void other() { if (named()) kernel<Own><<<1, 1>>>(nullptr); }
+`, testenv.CUDA(12))
+	report := p.Build()
+	assert.Len(t, forked(report), 2*4)
+	assertSameWithoutSnapshots(t, p, report)
+}
+
 func TestNVIDIASharedHeadersKeepTheirPragmasAndAssembledFiles(t *testing.T) {
 	t.Parallel()
 	const rest = `

@@ -68,18 +68,19 @@ target_include_directories(relax SYSTEM PRIVATE "%s")
 }
 
 // clang23 is where the compiler can run one source's archs side by side itself.
+// It builds the toy, since it does not compile HIP 6.4's hip_fp16.h, which Kokkos and ggml include.
 func (b *bench) clang23() {
 	if b.sources == "" {
 		check(os.Setenv("ROCM_PATH", "/opt/therock"))
-		b.on("therock", "clang23", b.kokkosHeaders("HIP"))
+		b.on("therock", "clang23", b.newFolder())
 		check(os.Unsetenv("ROCM_PATH"))
 		return
 	}
 	offloadJobs := tool{name: "--offload-jobs", flags: []string{fmt.Sprint("HIPFLAGS=--offload-jobs=", b.jobs)}}
-	all := b.enter(kokkosProject(b.sources, 4), withLaunch, plain, offloadJobs)
+	all := b.enter(modestProject(6, "amd"), withLaunch, plain, offloadJobs)
 	defer stopAll(all)
-	b.row("Four of them with clang 23, two archs: cold", all, (*contender).cold, b.runs)
-	b.row("The same, after an edit to one kernel", all, (*contender).editKernel, b.runs)
+	b.row("Six toy sources with clang 23, three archs: cold", all, (*contender).cold, b.runs)
+	b.row("The same, after an edit of host code", all, (*contender).editHost, b.runs)
 }
 
 // usersProject measures a copy of a CMake project, so that nothing in its folder changes.

@@ -69,8 +69,8 @@ type Recipe struct {
 	// A compiler pauses at Marker. Main may name a file that it maps, which is MainSize blanks until then.
 	Main     string
 	MainSize int
-	// One that reads its main file through stdio pauses at the end of Stream, the path in Args of one of Files. Its
-	// result must follow from Files and Args alone, as nothing else that it reads is observed.
+	// One that reads its main file through stdio pauses at the end of Stream, the path in Args of one of Files, or when it
+	// opens another file in Folder. Its result must follow from Files and Args alone, as nothing else that it reads is observed.
 	Stream   string
 	SlotSize int
 	// KeepsStdout has each fork's standard output start with what was written there before the pause.

@@ -32,7 +32,7 @@ enum { SENT_DIR, SENT_FOLDER, SENT_STDOUT, SENT_STDERR, SENT_COUNT };
 #define MAX_SLOT_COPIES 256
 
 static FILE *journal; // until the pause
-static int requester = -1, early_stdout = -1;
+static int requester = -1, early_stdout = -1, stream = -1;
 static int has_overlays;
 static const char *stream_path;
 static char *slot_copies[MAX_SLOT_COPIES];
@@ -231,23 +231,29 @@ static int observed_open(const char *path, int flags, va_list rest) {
 }
 
 // Until the pause the stream's file holds only the start that sources share. A fork reads on in its own, whole one.
-static ssize_t read_stream(void *cookie, char *buffer, size_t size) {
-  int *file = cookie;
-  ssize_t length = read(*file, buffer, size);
-  if (length || !journal) return length;
-  off_t shared = lseek(*file, 0, SEEK_CUR);
+static void pause_stream(void) {
+  off_t shared = lseek(stream, 0, SEEK_CUR);
   serve();
-  if ((*file = syscall(SYS_openat, AT_FDCWD, stream_path, O_RDONLY)) < 0 || lseek(*file, shared, SEEK_SET) != shared) _exit(1);
-  return read(*file, buffer, size);
+  if ((stream = syscall(SYS_openat, AT_FDCWD, stream_path, O_RDONLY)) < 0 || lseek(stream, shared, SEEK_SET) != shared) _exit(1);
 }
 
-static int seek_stream(void *cookie, off64_t *offset, int whence) { return (*offset = lseek(*(int *)cookie, *offset, whence)) < 0 ? -1 : 0; }
+static ssize_t read_stream(void *unused, char *buffer, size_t size) {
+  ssize_t length = read(stream, buffer, size);
+  if (length || !journal) return length;
+  pause_stream();
+  return read(stream, buffer, size);
+}
+
+static int seek_stream(void *unused, off64_t *offset, int whence) { return (*offset = lseek(stream, *offset, whence)) < 0 ? -1 : 0; }
 
 static FILE *open_stream(const char *path, const char *mode) {
-  static int file = -1;
-  if (file >= 0 || !stream_path || strcmp(path, stream_path)) return ((FILE *(*)(const char *, const char *))dlsym(RTLD_NEXT, "fopen64"))(path, mode);
-  file = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY);
-  return fopencookie(&file, mode, (cookie_io_functions_t){.read = read_stream, .seek = seek_stream});
+  if (stream < 0 && stream_path && !strcmp(path, stream_path)) {
+    stream = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY);
+    return fopencookie(NULL, mode, (cookie_io_functions_t){.read = read_stream, .seek = seek_stream});
+  }
+  // cicc asks for the module's ID as soon as a header's name needs it, and that file is the source's own.
+  if (journal && stream >= 0 && is_ours(path)) pause_stream();
+  return ((FILE *(*)(const char *, const char *))dlsym(RTLD_NEXT, "fopen64"))(path, mode);
 }
 FILE *fopen(const char *path, const char *mode) { return open_stream(path, mode); }
 FILE *fopen64(const char *path, const char *mode) { return open_stream(path, mode); }
