@@ -89,6 +89,8 @@ func TestWhatAListingDoesNotTellIsNotGuessed(t *testing.T) {
 		"sm_80,sm_90":                                                                  {"sm_80", "sm_90 is left out"},
 		"name,compute_cap\nNVIDIA A100,9.0":                                            {"sm_90 0/0", "the catalog has sm_80"},
 		"gfx90a\nand the new nodes have gfx950 cards":                                  {"gfx90a", "mentions gfx950"},
+		"gfx90a\ngfx11-generic\nvega20\n":                                              {"gfx90a", "gfx11-generic is left out", "vega20 is left out"},
+		"gfx90a\nSlot  Thing\n0     AMD Instinct MI300X\n1     NVIDIA A40":             {"gfx90a", "mentions Instinct MI300X", "mentions NVIDIA A40"},
 		rocminfoText + "GPU 0: Tesla T4 (UUID: GPU-1)":                                 {"gfx942", "gfx1103", "sm_75"},
 	} {
 		got := summary(t, text)

@@ -19,9 +19,12 @@ const SurveyVersion = 1
 var (
 	colourCode = lazyregexp.New("\x1b\\[[0-9;]*m")
 	// What pdsh, clush and srun --label put before each line.
-	nodeLabel     = lazyregexp.New(`^ *([a-z][\w.-]*\d[\w.-]*|\d+): (.*)`)
-	archMention   = lazyregexp.New(`\bgfx[0-9a-f]{3,5}\b`)
-	partitionMode = lazyregexp.New(`\b[DTQC]PX\b`)
+	nodeLabel   = lazyregexp.New(`^ *([a-z][\w.-]*\d[\w.-]*|\d+): (.*)`)
+	archMention = lazyregexp.New(`\bgfx[0-9a-f]{3,5}\b`)
+	// A line of a list that names a chip or a family, and no GPU; and a product anywhere in a line.
+	familyLine     = lazyregexp.New(`(?im)^[ \t]*(gfx[\d-]+generic|(?:vega|navi|polaris) ?\d+|fiji|arcturus|aldebaran)[ \t]*$`)
+	productMention = lazyregexp.New(`\b(?:Instinct|NVIDIA|Tesla) [A-Z]{1,2}\d+[A-Z]?\b`)
+	partitionMode  = lazyregexp.New(`\b[DTQC]PX\b`)
 )
 
 // Saved reads what GPU tools and Slurm have printed, as people save or paste
@@ -133,12 +136,24 @@ func mayBeSame(a, b GPU) bool {
 	return a.Arch == b.Arch && (!isProduct || !bothAre || first == second)
 }
 
-// warnOfOtherArchs is the net below the readers: a form that none knows may still name an arch.
+// warnOfOtherArchs is the net below the readers: a form that none knows may still name a GPU.
 func (s *Survey) warnOfOtherArchs(text string) {
+	const unlisted = "the text mentions %s, but in no listing of GPUs that is understood"
 	for _, mention := range archMention.FindAllString(text, -1) {
 		arch := plainArch(mention)
 		if _, err := gpu.ParseTarget(arch); err == nil && !slices.ContainsFunc(s.GPUs, func(g GPU) bool { return g.Arch == arch || g.PhysicalArch == arch }) {
-			s.warnf("the text mentions %s, but in no listing of GPUs that is understood", mention)
+			s.warnf(unlisted, mention)
+		}
+	}
+	for _, line := range familyLine.FindAllString(text, -1) {
+		s.warnf("%s is left out: it names no GPU's arch, as gfx906 does", strings.TrimSpace(line))
+	}
+	warned := func(mention string) bool {
+		return slices.ContainsFunc(s.Warnings, func(warning string) bool { return strings.Contains(warning, mention) })
+	}
+	for _, mention := range productMention.FindAllString(text, -1) {
+		if product, known := gpu.Lookup(mention); known && !warned(mention) && !slices.ContainsFunc(s.GPUs, func(g GPU) bool { return g.Arch == product.Arch || g.PhysicalArch == product.Arch }) {
+			s.warnf(unlisted, mention)
 		}
 	}
 }
